@@ -1,0 +1,1 @@
+"""Scores of architectures, and metrics of those scores."""

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+REAL_DATA = os.environ.get("OGLBENCH_DATA")
+
+
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path_factory, monkeypatch):
+    """An empty data folder, so that no test touches the user's own."""
+    folder = tmp_path_factory.mktemp("data")
+    monkeypatch.setenv("OGLBENCH_DATA", str(folder))
+    return folder
+
+
+@pytest.fixture
+def real_data(data_folder):
+    """The data folder, with links to the real CIFAR-10, splits and table."""
+    if not REAL_DATA or not (Path(REAL_DATA) / "cifar-10-batches-bin").is_dir():
+        pytest.skip("needs the real CIFAR-10 and table in OGLBENCH_DATA")
+    for entry in Path(REAL_DATA).iterdir():
+        (data_folder / entry.name).symlink_to(entry.resolve())
+    return data_folder
