@@ -1,0 +1,1 @@
+"""Images and ground truth: finding, fetching, checking and reading them."""

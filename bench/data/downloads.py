@@ -1,0 +1,125 @@
+"""Fetching published files into the data folder: once, checksummed, and never half done."""
+
+import gzip
+import hashlib
+import shutil
+import tarfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from bench.data.folder import data_folder, writing_to_data_folder
+from methods.errors import UserError
+
+TIMEOUT_SECONDS = 20
+ARCHIVE_ERRORS = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
+_CHUNK_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Published:
+    url: str
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    @property
+    def path(self) -> Path:
+        return data_folder() / self.name
+
+
+def fetch_all(files: Collection[Published]) -> None:
+    """Download those files that the data folder lacks. A failure names all that are still missing."""
+    for file in files:
+        if not file.path.is_file():
+            with _staging(file.name) as staging:
+                if not file.path.is_file():  # another process may have fetched it while we waited
+                    _download(file, staging, files).replace(file.path)
+
+
+def read_published(file: Published) -> bytes:
+    """The checked content of a small file, which is downloaded on first use."""
+    fetch_all([file])
+    try:
+        content = file.path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {file.path}: {error.strerror}. Check its permissions.") from error
+    if hashlib.sha256(content).hexdigest() != file.sha256:
+        raise UserError(
+            f"{file.path} is corrupt: its checksum is not the published file's. "
+            f"Delete it to have it fetched again, or replace it with {file.url}"
+        )
+    return content
+
+
+def unpack(archive: Path, target: Path, names: Collection[str]) -> None:
+    """Put the files called `names` from a .tar.gz into `target`. No path or link of the archive is followed."""
+    with _staging(archive.name) as staging:
+        missing = {name for name in names if not (target / name).is_file()}
+        if not missing:
+            return
+        remedy = "Delete it, and fetch it again."
+        try:
+            with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+                for member in tar:
+                    name = PurePosixPath(member.name).name
+                    if name in missing and member.isfile():
+                        tar.extract(member.replace(name=name), staging, filter="data")
+                while stream.read(_CHUNK_BYTES):  # gzip checks its CRC only at the very end
+                    pass
+        except ARCHIVE_ERRORS as error:
+            raise UserError(f"{archive} is corrupt or incomplete ({error}). {remedy}") from error
+        if absent := sorted(name for name in missing if not (staging / name).is_file()):
+            raise UserError(f"{archive} is not the published archive: it lacks {', '.join(absent)}. {remedy}")
+        target.mkdir(exist_ok=True)
+        for name in missing:
+            (staging / name).replace(target / name)
+
+
+@contextmanager
+def _staging(name: str) -> Iterator[Path]:
+    """An empty folder for work on one file, held by one process at a time."""
+    from filelock import FileLock
+
+    with writing_to_data_folder() as folder, FileLock(folder / f".{name}.lock"):
+        staging = folder / f".{name}.partial"
+        shutil.rmtree(staging, ignore_errors=True)  # left by a process that was killed
+        staging.mkdir()
+        try:
+            yield staging
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def _download(file: Published, staging: Path, wanted: Collection[Published]) -> Path:
+    # Imported here so that a query with its files at hand does not wait for them.
+    import pooch
+    import requests
+
+    from bench.data.progress import DownloadBar, byte_progress
+
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        with byte_progress() as progress:
+            bar = DownloadBar(progress, file.name)
+            downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=_CHUNK_BYTES, timeout=TIMEOUT_SECONDS)
+            path = Path(pooch.retrieve(file.url, f"sha256:{file.sha256}", file.name, staging, downloader=downloader))
+    except requests.HTTPError as error:
+        cause = f"the server answered {error.response.status_code} {error.response.reason}"
+    except requests.RequestException as error:
+        unreachable = f"there is no network, or the server cannot be reached ({type(error).__name__})"
+        cause = "the download was interrupted" if bar.started else unreachable
+    except ValueError:
+        cause = "what arrived does not have the published checksum, so it was discarded"
+    else:
+        path.chmod(0o644)  # pooch's temporary file is private, and a data folder is often shared
+        return path
+    missing = "".join(f"\n  {other.name} from {other.url}" for other in wanted if not other.path.is_file())
+    raise UserError(
+        f"Could not download {file.name}: {cause}. Try again, or fetch by hand and put in {data_folder()} "
+        f"(OGLBENCH_DATA names another folder):{missing}"
+    )
