@@ -1,0 +1,1 @@
+"""Add-ons: what happens to the loss, the gradient and the update."""

@@ -1,0 +1,188 @@
+"""What a method is given, and what it must provide.
+
+A method is one `Sampler` and any number of `AddOn`s. Whatever a part keeps in its attributes is saved and restored
+for it, so it resumes with no further code.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from methods.settings import Settings
+
+Path = tuple[int, ...]
+"""One architecture: the operation chosen on each edge."""
+
+Route = Path | Tensor
+"""What a supernet runs: a path, or a matrix of gates with a row for each edge."""
+
+Watcher = Callable[[nn.Parameter, Tensor, int], None]
+"""Told the weight, input and stride of each convolution that runs."""
+
+Trains = Literal["one path", "several paths", "a mixture"]
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    choices: tuple[int, ...]
+    """The number of operations on each edge."""
+    size: Callable[[Path], int]
+    """The parameter count of an architecture."""
+
+    def sample(self, rng: np.random.Generator) -> Path:
+        return tuple(rng.integers(self.choices).tolist())
+
+    @property
+    def mask(self) -> Tensor:
+        """The entries of a gate matrix that stand for an operation. Edges with fewer operations are padded."""
+        return torch.arange(max(self.choices)) < torch.tensor(self.choices)[:, None]
+
+
+class Supernet(Protocol):
+    @property
+    def operations(self) -> Mapping[tuple[int, int], Sequence[nn.Parameter]]:
+        """The weights of each (edge, operation) that has any, across all cells."""
+
+    def __call__(self, images: Tensor, route: Route, chosen: Path | None = None) -> Tensor:
+        """Logits. With gates and `chosen`, only those operations run, and the other gates are added as constants."""
+
+    def parameters(self) -> Iterator[nn.Parameter]: ...
+
+    def watched(self, watcher: Watcher) -> AbstractContextManager[None]: ...
+
+
+class Batch(NamedTuple):
+    images: Tensor
+    labels: Tensor
+    indices: np.ndarray
+    """Positions in the split that the images came from."""
+
+
+@dataclass
+class Context:
+    """The run as a method sees it. It holds no ground truth."""
+
+    space: SearchSpace
+    supernet: Supernet
+    optimizer: torch.optim.Optimizer
+    """The weights' optimizer, before any add-on wraps it."""
+    validation_batch: Callable[[], Batch]
+    train_images: int
+    steps: int
+    steps_per_epoch: int
+    in_turns: bool = False
+    """Whether architectures train one after another, each turn closed by `end_turn`."""
+    step: int = 0
+    """The number of steps done."""
+
+    @property
+    def progress(self) -> float:
+        """From 0 at the first step to 1 at the last."""
+        return self.step / max(self.steps - 1, 1)
+
+    def loss(self, batch: Batch, route: Route, chosen: Path | None = None) -> Tensor:
+        return nn.functional.cross_entropy(self.supernet(batch.images, route, chosen), batch.labels)
+
+
+class Term(NamedTuple):
+    """One summand of a step's loss."""
+
+    route: Route
+    weight: float
+
+
+class Step(NamedTuple):
+    batch: Batch
+    routes: list[Route]
+    """What the sampler drew."""
+    logits: list[Tensor]
+    """Detached, one for each term of the loss."""
+
+
+@dataclass(frozen=True)
+class Judge:
+    """The trained supernet's opinion of architectures, on validation images."""
+
+    score: Callable[[Sequence[Path]], np.ndarray]
+    """Higher is better."""
+    candidates: Sequence[Path] | None = None
+    """Where only some architectures can be looked up afterwards, those."""
+
+
+class Part:
+    """The hooks that samplers and add-ons share, in the order in which they are called."""
+
+    Settings: ClassVar[type[Any]] = Settings
+    section: ClassVar[str] = ""
+    """The prefix of this part's keys, as in `ogl.rank`. By default the class name in lower case."""
+    paper: ClassVar[str] = ""
+    passes: ClassVar[str] = ""
+    """Forward and backward passes for each step, in words."""
+
+    def __init__(self, context: Context, settings: Any, rng: np.random.Generator) -> None:
+        self.context = context
+        self.settings = settings
+        self.rng = rng
+        self.setup()
+
+    def setup(self) -> None:
+        """Create the part's state."""
+
+    def watch(self) -> Watcher | None:
+        """A function to call for each convolution of the training passes."""
+        return None
+
+    def after_backward(self, step: Step) -> None:
+        """Read or change the gradients, before they are clipped and applied."""
+
+    def after_step(self, step: Step) -> None:
+        """Learn from the step, for example by updating architecture logits."""
+
+    def end_turn(self) -> None:
+        """Close one architecture's turn of the sequential experiment."""
+
+    def diagnostics(self) -> dict[str, float]:
+        """Values to log as curves, under the part's section name. This must not change the state."""
+        return {}
+
+
+class Sampler(Part, ABC):
+    """Decides which architectures train, and which one is picked."""
+
+    passes = "1"
+    trains: ClassVar[Trains] = "one path"
+    sums_losses: ClassVar[bool] = False
+    """Whether the losses of several routes are summed rather than averaged."""
+    uniform: ClassVar[bool] = False
+    """Whether it trains one uniform path a step and nothing else, so that a fixed sequence can stand in for it."""
+
+    def order_images(self) -> np.ndarray | None:
+        """At the start of an epoch: the training images to use, in order. None keeps the harness's shuffle."""
+        return None
+
+    @abstractmethod
+    def draw(self) -> list[Route]:
+        """The routes that train in this step."""
+
+    @abstractmethod
+    def pick(self, judge: Judge) -> Path:
+        """The final architecture."""
+
+
+class AddOn(Part):
+    """Changes the loss, the gradient or the update of any sampler that it suits."""
+
+    passes = "+0"
+    suits: ClassVar[tuple[Trains, ...]] = ("one path", "several paths", "a mixture")
+
+    def wrap(self, optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
+        return optimizer
+
+    def reweigh(self, terms: list[Term]) -> list[Term]:
+        return terms

@@ -1,0 +1,95 @@
+"""One training step, composed from a sampler and its add-ons."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from methods.contract import AddOn, Batch, Context, Part, Route, Sampler, Step, Term
+from methods.state import StateCodec, modules_and_weights, tensor_bytes
+
+
+def section_of(part: type[Part]) -> str:
+    return part.section or part.__name__.lower()
+
+
+class Method:
+    def __init__(self, context: Context, sampler: Sampler, add_ons: Sequence[AddOn], clip: float) -> None:
+        self.context = context
+        self.sampler = sampler
+        self.add_ons = add_ons
+        self.parts: list[Part] = [sampler, *add_ons]
+        self.clip = clip
+        self.weights = list(context.supernet.parameters())
+        self.optimizer = context.optimizer
+        for add_on in add_ons:
+            self.optimizer = add_on.wrap(self.optimizer)
+        self.watchers = [watcher for part in self.parts if (watcher := part.watch())]
+        settings = [part.settings for part in self.parts]
+        self.codec = StateCodec(
+            [context, context.space, context.optimizer, *settings, *modules_and_weights(context.supernet)]
+        )
+
+    def train_step(self, batch: Batch) -> tuple[Tensor, list[Route]]:
+        """Returns the mean loss and the routes that the sampler drew."""
+        routes = self.sampler.draw()
+        terms = [Term(route, 1 if self.sampler.sums_losses else 1 / len(routes)) for route in routes]
+        for add_on in self.add_ons:
+            terms = add_on.reweigh(terms)
+
+        for weight in self.weights:
+            weight.grad = None
+        outputs, losses = [], []
+        with ExitStack() as watching:
+            for watcher in self.watchers:
+                watching.enter_context(self.context.supernet.watched(watcher))
+            for term in terms:
+                logits = self.context.supernet(batch.images, term.route)
+                loss = nn.functional.cross_entropy(logits, batch.labels)
+                (loss if term.weight == 1 else term.weight * loss).backward()
+                outputs.append(logits.detach())
+                losses.append(loss.detach())
+
+        step = Step(batch, routes, outputs)
+        for part in self.parts:
+            part.after_backward(step)
+        _clip([weight.grad for weight in self.weights if weight.grad is not None], self.clip)
+        self.optimizer.step()
+        for part in self.parts:
+            part.after_step(step)
+        self.context.step += 1
+        return torch.stack(losses).mean(), routes
+
+    def diagnostics(self) -> dict[str, float]:
+        return {
+            f"{section_of(type(part))}_{name}": float(value)
+            for part in self.parts
+            for name, value in part.diagnostics().items()
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"step": self.context.step, "parts": [self.codec.save(vars(part)) for part in self.parts]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.context.step = state["step"]
+        for part, saved in zip(self.parts, state["parts"], strict=True):
+            self.codec.restore(saved, vars(part))
+
+    def state_bytes(self) -> int:
+        """Bytes that the parts keep. A part that wraps the optimizer is not charged for the optimizer's own state."""
+        wrappers = sum(
+            isinstance(value, torch.optim.Optimizer) and value.state is self.context.optimizer.state
+            for add_on in self.add_ons
+            for value in vars(add_on).values()
+            if value is not self.context.optimizer
+        )
+        return tensor_bytes(self.state_dict()) - wrappers * tensor_bytes(self.context.optimizer.state_dict())
+
+
+def _clip(gradients: list[Tensor], limit: float) -> None:
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    # Reading the norm is free on a CPU, and most steps need no scaling. On a GPU it would wait for the device.
+    if not norm.is_cpu or norm > limit:
+        torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))

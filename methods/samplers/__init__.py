@@ -1,0 +1,1 @@
+"""Samplers: which architectures train, and which one is picked."""

@@ -1,0 +1,58 @@
+"""Ways to pick an architecture from a trained supernet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from methods.contract import Judge, Path, SearchSpace
+from methods.settings import Settings, setting
+
+_TRIES_PER_CHILD = 10
+
+
+class RandomPickSettings(Settings):
+    candidates: int = setting(100, "architectures scored for the pick", ge=1, le=1_000_000)
+
+
+class EvolutionSettings(Settings):
+    population: int = setting(50, "architectures scored in each generation", ge=2, le=100_000)
+    generations: int = setting(20, "generations of the evolutionary pick", ge=1, le=10_000)
+    parents: int = setting(10, "the best architectures so far, which breed", ge=1)
+    mutation: float = setting(0.1, "chance that a mutation draws an edge anew", gt=0, le=1)
+
+
+def best_of(paths: Sequence[Path], judge: Judge) -> Path:
+    return paths[int(np.argmax(judge.score(paths)))]
+
+
+def best_of_random(count: int, space: SearchSpace, judge: Judge, rng: np.random.Generator) -> Path:
+    if judge.candidates is None:
+        return best_of([space.sample(rng) for _ in range(count)], judge)
+    return best_of([judge.candidates[at] for at in rng.permutation(len(judge.candidates))[:count]], judge)
+
+
+def evolve(settings: EvolutionSettings, space: SearchSpace, judge: Judge, rng: np.random.Generator) -> Path:
+    """Half of each generation comes from mutation and half from crossover, and random paths fill any gap."""
+    scores: dict[Path, float] = {}
+    parents: list[Path] = []
+
+    def mix(base: Path, other: Path, chance: float) -> Path:
+        return tuple(np.where(rng.random(len(base)) < chance, other, base).tolist())
+
+    def parent() -> Path:
+        return parents[rng.integers(len(parents))]
+
+    breeding = [
+        (settings.population // 2, lambda: mix(parent(), space.sample(rng), settings.mutation)),
+        (settings.population, lambda: mix(parent(), parent(), 0.5)),
+    ]
+    for _ in range(settings.generations):
+        children: dict[Path, None] = {}
+        for wanted, make in [*(breeding if parents else []), (settings.population, lambda: space.sample(rng))]:
+            for _ in range(_TRIES_PER_CHILD * wanted):
+                if len(children) < wanted and (child := make()) not in scores:
+                    children[child] = None
+        if children:
+            scores.update(zip(children, judge.score(list(children)), strict=True))
+        parents = sorted(scores, key=scores.__getitem__, reverse=True)[: settings.parents]
+    return parents[0]
