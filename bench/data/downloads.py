@@ -109,7 +109,7 @@ def _download(file: Published, staging: Path, wanted: Collection[Published]) -> 
             downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=_CHUNK_BYTES, timeout=TIMEOUT_SECONDS)
             path = Path(pooch.retrieve(file.url, f"sha256:{file.sha256}", file.name, staging, downloader=downloader))
     except requests.HTTPError as error:
-        cause = f"the server answered {error.response.status_code} {error.response.reason}"
+        cause = f"the server refused ({error})"
     except requests.RequestException as error:
         unreachable = f"there is no network, or the server cannot be reached ({type(error).__name__})"
         cause = "the download was interrupted" if bar.started else unreachable

@@ -1,11 +1,17 @@
 """The one door to every set of images."""
 
+from pathlib import Path
+
 from bench.data.digits import load_digits
 from bench.data.labelled import Images, Split
 from bench.data.official import OFFICIAL, load_official
+from bench.data.own import assemble
+from bench.data.own_folder import read_folder
+from bench.data.own_npz import read_npz
+from bench.data.resizing import SIDE_MULTIPLE
 from methods.errors import UserError, suggest
 
-__all__ = ["NAMES", "Images", "Split", "load_images"]
+__all__ = ["NAMES", "Images", "Split", "identify_images", "load_images"]
 
 NAMES = ("digits", *OFFICIAL)
 
@@ -16,4 +22,17 @@ def load_images(name: str, size: int | None = None) -> Images:
         return load_digits(size)
     if name in OFFICIAL:
         return load_official(OFFICIAL[name], size)
-    raise UserError(f"'{name}' is not a data set. {suggest(name, NAMES)}")
+    path = Path(name).expanduser()
+    own = "Own images are a folder with a folder for each class, or an .npz file."
+    if not name or not path.exists():
+        raise UserError(f"'{name}' is neither a data set nor a path that exists. {suggest(name, NAMES)} {own}")
+    if path.is_dir():
+        return assemble(path, read_folder(path, size))
+    if path.suffix.lower() == ".npz":
+        return assemble(path, read_npz(path, size))
+    raise UserError(f"{path} is not a set of images. {own}")
+
+
+def identify_images(name: str) -> Images:
+    """The images at the smallest size, which every set allows and which leaves the digest as it is."""
+    return load_images(name, SIDE_MULTIPLE)

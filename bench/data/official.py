@@ -217,7 +217,7 @@ def _read_batch(source: OfficialSet, layout: Layout, name: str) -> tuple[np.ndar
     except ValueError as error:
         raise _corrupt(path, str(error)) from error
     labels = labels.astype(np.int64) - source.first_label
-    if not np.array_equal(np.unique(labels), np.arange(source.source_classes or source.classes)):
+    if not ((labels >= 0) & (labels < (source.source_classes or source.classes))).all():
         raise _corrupt(path, f"its labels are not those of {source.name}")
     kept = labels < source.classes
     planes, labels = rows[kept].reshape(-1, 3, source.side, source.side), labels[kept]

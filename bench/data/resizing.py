@@ -1,5 +1,8 @@
 """Averaging images down to a size that the network can take."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
 from methods.errors import UserError
@@ -24,7 +27,7 @@ def target_shape(height: int, width: int, size: int | None) -> tuple[int, int]:
     return shape
 
 
-def crop_padding(shape: tuple[int, int]) -> int:
+def crop_padding(shape: tuple[int, ...]) -> int:
     """The benchmark's 4 pixels at 32x32 and 2 at 16x16, in proportion at other sizes."""
     return min(shape) // 8
 
@@ -33,7 +36,7 @@ def average_down(planes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Turn N x C x H x W into N x h x w x C. A new pixel is the mean of the area that it covers, halves rounded up."""
     count, channels = planes.shape[:2]
     images = np.empty((count, *shape, channels), np.uint8)
-    step = max(1, _CHUNK_PIXELS // planes[0].size)  # keeps the intermediate sums in the processor's cache
+    step = max(1, _CHUNK_PIXELS // math.prod(planes.shape[1:]))  # keeps the intermediate sums in the processor's cache
     for start in range(0, count, step):
         means = _area_means(planes[start : start + step], shape)
         for channel in range(channels):  # several times as fast as one transposed copy
@@ -54,6 +57,7 @@ def _area_means(planes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return ((sums + area // 2) / area).astype(np.uint8)
 
 
+@lru_cache(maxsize=16)
 def _overlaps(old: int, new: int) -> np.ndarray:
     """How much of each old pixel (columns) lies inside each new one (rows), in the smallest whole numbers."""
     new_starts, old_starts = np.arange(new)[:, None] * old, np.arange(old) * new

@@ -14,9 +14,8 @@ import numpy as np
 
 from bench.data.downloads import Published, fetch_all, read_published
 from bench.data.folder import data_folder
-from bench.data.images import Images, load_images
+from bench.data.images import Images, identify_images
 from bench.data.official import OFFICIAL
-from bench.data.resizing import SIDE_MULTIPLE
 from bench.files import write_text
 from bench.space import architecture
 from bench.space.architecture import Architecture
@@ -60,7 +59,7 @@ def find_table(images: Images, choice: str = "auto") -> Table | None:
 
 def load_table(data_name: str, choice: str = "auto") -> Table:
     """As `find_table`, but the table must exist, and NAS-Bench-201 is read without its images."""
-    images = None if data_name in OFFICIAL else _identify(data_name)
+    images = None if data_name in OFFICIAL else identify_images(data_name)
     table = _find(images.name if images else data_name, choice, images)
     if table is None and choice == "none":
         raise UserError("This needs ground truth, but the table is set to 'none'. Choose 'auto' or a table file.")
@@ -144,14 +143,9 @@ def _find(name: str, choice: str, images: Images | None) -> Table | None:
     remedy = "Set the table to 'auto', or train one for these images with `oglbench truth`."
     if name not in table.test:
         raise UserError(f"The table {path} is for {', '.join(table.test)}, not for {name}. {remedy}")
-    if trained_on is not None and trained_on != (found := (images or _identify(name)).digest):
+    if trained_on is not None and trained_on != (found := (images or identify_images(name)).digest):
         raise UserError(f"The table {path} was trained on other images (digest {trained_on}, not {found}). {remedy}")
     return table
-
-
-def _identify(data_name: str) -> Images:
-    """The images at the smallest size, which every set allows and which leaves the digest as it is."""
-    return load_images(data_name, SIDE_MULTIPLE)
 
 
 def _read_extract() -> Table:
