@@ -1,7 +1,7 @@
 """The optimizer wrapper."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ogl.move import Move
+from ogl.projection import plain_arithmetic
 from ogl.settings import Settings
-from ogl.space import add_all, refresh_all
+from ogl.space import GradientSpace, add_all, refresh_all
 from ogl.units import Unit, partition
 
 
@@ -107,18 +108,23 @@ class OGL(Optimizer):
             loss = self.optimizer.step()
         else:
             loss = self.optimizer.step(self._observed(closure))
-        with torch.no_grad():
-            for move in self._moves:
-                move.correct_update()
-            refresh_all([move.unit.space for move in self._moves if move.unit.space.is_due])
+        with plain_arithmetic():
+            refresh_all(self._finish_moves())
         self._steps += 1
         return loss
 
-    @torch.no_grad()
+    def _finish_moves(self) -> Iterator[GradientSpace]:
+        """Yield each space that is due as soon as its update is corrected, while its rows are still in the cache."""
+        for move in self._moves:
+            move.correct_update()
+            if move.unit.space.is_due:
+                yield move.unit.space
+
+    @plain_arithmetic()
     def _copy_weights(self, units: Iterable[Unit]) -> dict[Unit, Tensor]:
         return {unit: unit.read(unit.parameters).clone() for unit in units}
 
-    @torch.no_grad()
+    @plain_arithmetic()
     def _begin(self, starts: dict[Unit, Tensor]) -> None:
         """Record now, since an optimizer may overwrite gradients. The bases change only after the step."""
         strength = self.settings.strength if self._steps >= self.settings.warmup else 0.0
@@ -138,7 +144,7 @@ class OGL(Optimizer):
         def evaluate() -> Any:
             loss = closure()
             if self._moves:
-                with torch.no_grad():
+                with plain_arithmetic():
                     self._correct_gradients()
             else:
                 self._begin({unit: start for unit, start in starts.items() if unit.has_gradient()})
@@ -146,10 +152,12 @@ class OGL(Optimizer):
 
         return evaluate
 
+    @plain_arithmetic()
     def end_task(self) -> None:
         """Protect all that was recorded so far. Without `by_task`, this only brings the next refresh forward."""
         refresh_all(unit.space for unit in self._units)
 
+    @plain_arithmetic()
     def basis(self, parameter: Tensor) -> Tensor:
         """The directions that the next step of this parameter avoids, stacked along the first dimension.
 
@@ -161,7 +169,7 @@ class OGL(Optimizer):
                 return unit.directions(parameter)
         raise ValueError("this parameter has no gradient space: check `operations`, `scope` and `vectors`")
 
-    @torch.no_grad()
+    @plain_arithmetic()
     def diagnostics(self) -> dict[str, float]:
         """Figures on the protected units that the latest step moved. Read them before the weights change again.
 

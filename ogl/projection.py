@@ -1,5 +1,7 @@
 """Orthogonal projection onto a span (the paper's Lemma 2)."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import torch
@@ -9,6 +11,16 @@ from torch import Tensor
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
     """Half precision can neither hold squared gradients nor be factorised."""
     return torch.promote_types(dtype, torch.float32)
+
+
+@contextmanager
+def plain_arithmetic() -> Iterator[None]:
+    """Switch off autograd, and any autocast that would round a basis to half precision."""
+    with torch.no_grad(), ExitStack() as stack:
+        for device_type in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(device_type):
+                stack.enter_context(torch.autocast(device_type, enabled=False))
+        yield
 
 
 class Basis(NamedTuple):

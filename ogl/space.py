@@ -1,13 +1,15 @@
 """A gradient space: what it has recorded, and the basis that it protects."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from itertools import accumulate
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from ogl.projection import Basis, span, working_dtype
+from ogl.projection import Basis, plain_arithmetic, span, working_dtype
 from ogl.settings import Settings
 from ogl.summaries import RunningMean, SecondMoment, Sketch, Window, eigenpairs
 
@@ -15,7 +17,10 @@ from ogl.summaries import RunningMean, SecondMoment, Sketch, Window, eigenpairs
 NOISE_EPSILONS = 64
 # Directions that a sketch carries beyond the rank, so that a rising one can gather energy before it has to compete.
 SPARE_DIRECTIONS = 2
-LEAST_BLOCK = 6
+LEAST_KEPT = 6
+# Vectors that wait in a sketch, and so share the cost of one fold.
+LEAST_BLOCK = 5
+# Above this length an h x h second moment takes too long to decompose.
 LONGEST_EXACT = 4096
 
 
@@ -46,6 +51,10 @@ class GradientSpace:
         self.limit = settings.rank_limit(shape[-1])
         empty = torch.empty(0, shape[-1], dtype=self.dtype, device=device)
         self.basis = Basis(empty)
+        floats = torch.finfo(self.dtype)
+        self._noise = NOISE_EPSILONS * floats.eps
+        # Squares must not vanish, and their sum over a long run must stay finite.
+        self._least_energy, self._most_energy = floats.tiny / floats.eps, 1e-9 * floats.max
         self._refreshes_always = settings.refresh == 1 and not by_task
         self._summary = self._new_summary(empty)
         self._mean = RunningMean(empty, settings.decay) if settings.center else None
@@ -56,15 +65,15 @@ class GradientSpace:
         if self.settings.basis == "recent":
             return Window(empty, self.limit)
         length, arriving = self.shape[-1], self.shape[0] if len(self.shape) == 2 else 1
-        keep = self.limit + SPARE_DIRECTIONS
-        capacity = keep + max(LEAST_BLOCK, self.limit // 2, arriving)
+        keep = max(self.limit + SPARE_DIRECTIONS, LEAST_KEPT)
+        capacity = keep + max(LEAST_BLOCK, self.limit // 2, arriving, min(self.settings.refresh, 2 * keep))
         # The exact moment is cheap to add to and dear to decompose, which suits a basis that seldom changes.
         affordable = min(4 * (self.limit + arriving), LONGEST_EXACT) if self.by_task else 0
         if length <= max(capacity, affordable):
             return SecondMoment(empty, self.settings.decay)
-        return Sketch(empty, keep, capacity, self.settings.decay)
+        return Sketch(empty, arriving, keep, capacity, self.settings.decay)
 
-    @torch.no_grad()
+    @plain_arithmetic()
     def record(self, gradient: Tensor) -> None:
         """Add a gradient, unless it is zero or not finite, and refresh the basis if that is due."""
         if gradient.shape != self.shape:
@@ -74,6 +83,7 @@ class GradientSpace:
         add_all([self], [gradient.to(self.dtype)])
         refresh_all([self] if self.is_due else [])
 
+    @plain_arithmetic()
     def refresh(self) -> None:
         """Bring the basis up to date with all that was recorded."""
         refresh_all([self])
@@ -85,22 +95,39 @@ class GradientSpace:
     def _add(self, gradient: Tensor) -> None:
         if self.settings.record == "projected":
             outside = gradient - self.basis.inside(gradient)
-            rounding = NOISE_EPSILONS * torch.finfo(self.dtype).eps * gradient.norm(dim=-1, keepdim=True)
+            rounding = self._noise * gradient.norm(dim=-1, keepdim=True)
             gradient = outside * (outside.norm(dim=-1, keepdim=True) > rounding)
             if not gradient.any():
                 return
         self._summary.add(gradient if self._mean is None else self._mean.center(gradient))
         self._pending += 1
 
-    def _adopt(self, directions: Tensor) -> None:
-        """Protect these eigenvectors of the summary's moments."""
-        if self.settings.basis == "random":
-            self.basis = Basis(self._random_directions()[: directions.shape[0]])
-        elif isinstance(self._summary, Sketch):
-            basis = Basis(self._summary.rows, self._summary.over_rows(directions))
-            self.basis = basis if self._refreshes_always else Basis(basis.dense())
+    def _rank_in_use(self, energies: list[float], lost_energy: float) -> int:
+        rank = min(self.limit, len(energies))
+        while rank and energies[rank - 1] <= self._noise * energies[0]:
+            rank -= 1
+        if self.settings.energy is None:
+            return rank
+        wanted = self.settings.energy * (sum(energies) + lost_energy)
+        return min(rank, 1 + bisect_left(list(accumulate(energies[:rank])), wanted))
+
+    def _adopt(self, spectra: "_Spectra", index: int) -> None:
+        """Make a basis of the summary's eigenpairs, which are at this index of a batch."""
+        summary = self._summary
+        assert not isinstance(summary, Window)
+        rank = self._rank_in_use(spectra.listed_energies[index], summary.lost_energy)
+        if isinstance(summary, SecondMoment):
+            self.basis = Basis(spectra.vectors[index, :rank].to(self.dtype, copy=True))
+        elif not self._refreshes_always:
+            summary.fold(spectra.energies[index], spectra.vectors[index])
+            self.basis = Basis(summary.rows[:rank] * spectra.scales[index, :rank, None].to(self.dtype))
+        elif summary.is_full:
+            summary.fold(spectra.energies[index], spectra.vectors[index])
+            self.basis = Basis(summary.rows, summary.over_rows(spectra.scales[index].diag()[:rank].to(self.dtype)))
         else:
-            self.basis = Basis(directions.clone(memory_format=torch.contiguous_format))
+            self.basis = Basis(summary.rows, summary.over_rows(spectra.mixes[index, :rank]))
+        if self.settings.basis == "random":
+            self.basis = Basis(self._random_directions()[:rank])
 
     def _random_directions(self) -> Tensor:
         """Drawn once: like principal directions they persist, where fresh ones would average out to a shorter step."""
@@ -116,11 +143,13 @@ class GradientSpace:
         return basis.nbytes + self._summary.nbytes() + (self._mean.nbytes() if self._mean else 0)
 
     def state_dict(self) -> dict[str, Any]:
+        rows, mix = self.basis
+        is_shared = isinstance(self._summary, Sketch) and rows is self._summary.rows
         return {
             "summary": self._summary.state_dict(),
             "mean": self._mean.state_dict() if self._mean else None,
-            "basis": self.basis.rows if self.basis.mix is None else None,
-            "mix": self.basis.mix,
+            "basis": None if is_shared else rows.clone(),
+            "mix": mix,
             "pending": self._pending,
             "seed": self.seed,
         }
@@ -130,26 +159,39 @@ class GradientSpace:
         self._summary.load_state_dict(state["summary"])
         if self._mean:
             self._mean.load_state_dict(state["mean"])
-        if state["mix"] is not None and isinstance(self._summary, Sketch):
-            self.basis = Basis(self._summary.rows, state["mix"].to(self.basis.rows, copy=True))
-        else:
-            self.basis = Basis(state["basis"].to(self.basis.rows, copy=True))
+        rows, mix = (
+            None if state[key] is None else state[key].to(self.basis.rows, copy=True) for key in ("basis", "mix")
+        )
+        self.basis = Basis(cast(Sketch, self._summary).rows if rows is None else rows, mix)
         self._pending, self.seed, self._random_frame = state["pending"], state["seed"], None
+
+
+class _Spectra:
+    """The eigenpairs of a batch of moment matrices."""
+
+    def __init__(self, moments: Tensor) -> None:
+        self.energies, self.vectors = eigenpairs(moments)
+        self.listed_energies = self.energies.tolist()
+        # A Gram eigenvector combines the rows into a vector whose squared length is its eigenvalue.
+        self.scales = self.energies.rsqrt()
+        self.mixes = (self.vectors * self.scales[..., None]).to(moments.dtype, memory_format=torch.contiguous_format)
 
 
 def add_all(spaces: list[GradientSpace], gradients: list[Tensor]) -> None:
     """Give each space its gradient of one step. If any of them is not finite, the whole step is distrusted."""
-    if not spaces:
-        return
-    flat = [gradient if gradient.ndim == 1 else gradient.reshape(-1) for gradient in gradients]
-    device = flat[0].device
-    energies = torch.stack([vector.dot(vector).to(device) for vector in flat]).tolist()
-    ranges = [torch.finfo(space.dtype) for space in spaces]
-    # The headroom keeps the sum over a long run finite too. NaN fails the comparison.
-    if all(energy < 1e-9 * limits.max for energy, limits in zip(energies, ranges, strict=True)):
-        for space, gradient, energy, limits in zip(spaces, gradients, energies, ranges, strict=True):
-            if space.limit and energy > limits.tiny / limits.eps:
+    flat = (gradient if gradient.ndim == 1 else gradient.reshape(-1) for gradient in gradients)
+    energies = _to_host([vector.dot(vector) for vector in flat])
+    if all(energy < space._most_energy for space, energy in zip(spaces, energies, strict=True)):  # NaN is not less
+        for space, gradient, energy in zip(spaces, gradients, energies, strict=True):
+            if space.limit and energy > space._least_energy:
                 space._add(gradient)
+
+
+def _to_host(scalars: list[Tensor]) -> list[float]:
+    """Wait for an accelerator once, and not once for each value."""
+    if all(scalar.is_cpu for scalar in scalars):
+        return [scalar.item() for scalar in scalars]
+    return torch.stack([scalar.to(scalars[0].device) for scalar in scalars]).tolist()
 
 
 def refresh_all(spaces: Iterable[GradientSpace]) -> None:
@@ -159,32 +201,12 @@ def refresh_all(spaces: Iterable[GradientSpace]) -> None:
         if not space._pending:
             continue
         space._pending = 0
-        summary = space._summary
-        if isinstance(summary, Window):
-            space.basis = span(summary.rows)
+        if isinstance(space._summary, Window):
+            space.basis = span(space._summary.rows)
         else:
-            moments = summary.moments()
-            kind = (isinstance(summary, Sketch), space.limit, space.settings.energy)
-            batches[kind, moments.shape, moments.dtype, moments.device].append((space, moments, summary.lost_energy))
-    for ((is_gram, limit, share), _, dtype, _), batch in batches.items():
-        members, matrices, lost_energies = zip(*batch, strict=True)
-        energies, directions = eigenpairs(torch.stack(matrices))
-        if is_gram:
-            # A Gram eigenvector combines the rows into a vector whose squared length is its eigenvalue.
-            directions = directions * energies.rsqrt()[..., None]
-        noise = NOISE_EPSILONS * torch.finfo(dtype).eps
-        for space, spectrum, lost, own in zip(
-            members, energies.tolist(), lost_energies, directions.to(dtype).unbind(), strict=True
-        ):
-            space._adopt(own[: _rank_in_use(spectrum, lost, limit, share, noise)])
-
-
-def _rank_in_use(energies: list[float], lost_energy: float, limit: int, share: float | None, noise: float) -> int:
-    missing = float("inf") if share is None else share * (sum(energies) + lost_energy)
-    rank = 0
-    for energy in energies[:limit]:
-        if missing <= 0 or energy <= noise * energies[0]:
-            break
-        missing -= energy
-        rank += 1
-    return rank
+            moments = space._summary.moments()
+            batches[moments.shape, moments.dtype, moments.device].append((space, moments))
+    for batch in batches.values():
+        spectra = _Spectra(torch.stack([moments for _, moments in batch]))
+        for index, (space, _) in enumerate(batch):
+            space._adopt(spectra, index)

@@ -6,6 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+# A fold's Gram matrix is known without looking. Measuring it now and then keeps rounding errors from adding up.
+FOLDS_PER_MEASUREMENT = 8
+
 
 def eigenpairs(lower_triangle: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenvalues in falling order, and eigenvectors as rows, of one symmetric matrix or a batch."""
@@ -20,31 +23,35 @@ class Sketch:
     directions, found from their small Gram matrix. No row is ever overwritten, so a basis may refer to them.
     """
 
-    def __init__(self, empty: Tensor, keep: int, capacity: int, decay: float) -> None:
-        self.keep, self.capacity, self.decay = keep, capacity, decay
+    def __init__(self, empty: Tensor, arriving: int, keep: int, capacity: int, decay: float) -> None:
+        self.arriving, self.keep, self.capacity, self.decay = arriving, keep, capacity, decay
         self.rows = self._store = empty
-        self._gram = empty.new_zeros(0, 0)
-        self._measured = 0  # rows whose inner products are in the Gram matrix
-        self._ages: list[int] = []  # kept only under decay, which is applied when the rows are read
         self.lost_energy = 0.0
+        self._gram = empty.new_zeros(0, 0)
+        self._used = 0
+        self._measured = 0  # rows whose inner products are in the Gram matrix
+        self._folds = 0
+        self._ages: list[int] = []  # kept only under decay, which is applied when the rows are read
+
+    @property
+    def is_full(self) -> bool:
+        return self._used + self.arriving > self.capacity
 
     def add(self, vectors: Tensor) -> None:
-        arriving = 1 if vectors.ndim == 1 else vectors.shape[0]
-        if self.rows.shape[0] + arriving > self.capacity:
-            self._fold()
-        start = self.rows.shape[0]
-        end = start + arriving
+        if self.is_full:
+            self.fold(*eigenpairs(self.moments()))
+        start, end = self._used, self._used + self.arriving
         if end > self._store.shape[0]:
             self._allocate(end)
-        self._store[start:end] = vectors
-        self.rows = self._store[:end]
+        self._store[start if vectors.ndim == 1 else slice(start, end)].copy_(vectors)
+        self.rows, self._used = self._store[:end], end
         if self.decay < 1:
-            self._ages = [age + 1 for age in self._ages] + [0] * arriving
+            self._ages = [age + 1 for age in self._ages] + [0] * self.arriving
             self.lost_energy *= self.decay
 
     def moments(self) -> Tensor:
         """The lower triangle of the weighted rows' Gram matrix, padded with zeros so that sketches can be batched."""
-        start, end = self._measured, self.rows.shape[0]
+        start, end = self._measured, self._used
         if end - start == 1:
             torch.mv(self.rows, self.rows[start], out=self._gram[start, :end])
         elif end > start:
@@ -59,28 +66,29 @@ class Sketch:
         """Turn eigenvectors of `moments()` into combinations of `rows`."""
         if self.decay < 1:
             eigenvectors = eigenvectors * self._weights()
-        return eigenvectors[:, : self.rows.shape[0]].contiguous()
+        return eigenvectors.narrow_copy(1, 0, self._used)
 
     def _weights(self) -> Tensor:
         padding = [0.0] * (self._gram.shape[0] - len(self._ages))
         return self._gram.new_tensor([self.decay ** (age / 2) for age in self._ages] + padding)
 
-    def _fold(self) -> None:
-        energies, eigenvectors = eigenpairs(self.moments())
-        self.lost_energy += energies[self.keep :].sum().item()
-        mix = self.over_rows(eigenvectors[: self.keep].to(self.rows.dtype))
+    def fold(self, energies: Tensor, eigenvectors: Tensor) -> None:
+        """Replace the rows by their principal directions, each as long as the root of its energy."""
+        kept = min(self.keep, self._used)
+        mix = self.over_rows(eigenvectors[:kept].to(self.rows.dtype))
         self._store = torch.empty_like(self._store)
-        self.rows = torch.mm(mix, self.rows, out=self._store[: self.keep])
-        # Measuring the Gram matrix afresh keeps rounding errors from adding up over a long run.
-        self._gram.zero_()
-        self._measured = 0
-        self._ages = [0] * self.keep if self.decay < 1 else []
+        self.rows, self._used = torch.mm(mix, self.rows, out=self._store[:kept]), kept
+        self.lost_energy += sum(energies.tolist()[kept:])
+        self._ages = [0] * kept if self.decay < 1 else []
+        self._gram.zero_().diagonal()[:kept] = energies[:kept]
+        self._folds += 1
+        self._measured = kept if self._folds % FOLDS_PER_MEASUREMENT else 0
 
     def _allocate(self, needed: int) -> None:
         """Grow in powers of two, so that a large rank costs memory only once the gradients are there."""
         size = min(self.capacity, max(32, 2 ** math.ceil(math.log2(needed))))
         self._store = self.rows.new_empty(size, self.rows.shape[1])
-        self._store[: self.rows.shape[0]] = self.rows
+        self._store[: self._used] = self.rows
         growth = size - self._gram.shape[0]
         self._gram = torch.nn.functional.pad(self._gram, (0, growth, 0, growth))
 
@@ -92,6 +100,7 @@ class Sketch:
             "rows": self.rows.clone(),
             "gram": self._gram.clone(),
             "measured": self._measured,
+            "folds": self._folds,
             "ages": list(self._ages),
             "lost_energy": self.lost_energy,
         }
@@ -99,8 +108,9 @@ class Sketch:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._gram = state["gram"].to(self.rows, copy=True)
         self._store = self.rows.new_empty(self._gram.shape[0], self.rows.shape[1])
-        self.rows = self._store[: state["rows"].shape[0]].copy_(state["rows"])
-        self._measured, self._ages, self.lost_energy = state["measured"], list(state["ages"]), state["lost_energy"]
+        self._used, self._measured, self._folds = len(state["rows"]), state["measured"], state["folds"]
+        self.rows = self._store[: self._used].copy_(state["rows"])
+        self._ages, self.lost_energy = list(state["ages"]), state["lost_energy"]
 
 
 class SecondMoment:

@@ -26,7 +26,7 @@ class Unit:
         size = sum(parameter.numel() for parameter in parameters)
         by_filter = settings.unit == "filter" and first.ndim > 1
         self.shape = (first.shape[0], size // first.shape[0]) if by_filter else (size,)
-        self._vector_strides = (self.shape[1], 1) if by_filter else (1,)
+        self._vector_strides = (self.shape[-1], 1) if by_filter else (1,)
         self.space = GradientSpace(
             self.shape, settings, by_task=by_task, seed=seed, dtype=first.dtype, device=first.device
         )
