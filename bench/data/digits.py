@@ -1,7 +1,7 @@
 """Cluttered digits: a small, hard task that needs no download.
 
 The source is the Optical Recognition of Handwritten Digits data (Alpaydin and Kaynak 1998, UCI Machine Learning
-Repository, CC BY 4.0), as bundled with scikit-learn. The shipped table holds for exactly these pixels.
+Repository), as bundled with scikit-learn. The shipped table holds for exactly these pixels.
 """
 
 from importlib.metadata import distribution

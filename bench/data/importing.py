@@ -24,8 +24,8 @@ from bench.space import architecture
 from bench.space.architecture import Architecture
 from methods.errors import UserError
 
-PTH_MEMORY_FACTOR = 6
-"""Memory needed for each byte of a .pth: the 4.7 GB of v1.1 are reported to take 28 GB."""
+PTH_MEMORY_FACTOR = 7
+"""Memory needed for each byte of a .pth, as measured on official records."""
 _COLUMNS = {
     "cifar10": (("cifar10-valid", "x-valid"), ("cifar10", "ori-test")),
     "cifar100": (("cifar100", "x-valid"), ("cifar100", "x-test")),
@@ -122,7 +122,7 @@ def _pth_rows(source: Path, progress: Progress) -> Iterator[Row]:
     from nas_201_api import ArchResults
 
     def mean_accuracy(record: dict[str, Any], run: str, images: str) -> float:
-        # Record by record, since NASBench201API would copy all 28 GB.
+        # Record by record, since NASBench201API would copy them all.
         return ArchResults.create_from_state_dict(record).get_metrics(run, images, is_random=False)["accuracy"]
 
     allowed: list[Any] = [(value, name) for name, value in ALLOWED.items()]

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bench.data.resizing import average_down, target_shape
 from methods.errors import UserError
 
 MAX_CHANNELS = 4
+_DAMAGE = (OSError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
 _ROLES = dict.fromkeys(("x", "images", "image", "imgs", "img", "data", "inputs", "arr0"), "images") | dict.fromkeys(
     ("y", "labels", "label", "targets", "target", "arr1"), "labels"
 )
@@ -56,7 +58,7 @@ def _read_arrays(path: Path) -> dict[str, dict[str, tuple[str, np.ndarray]]]:
                 split: {role: (key, np.asarray(file[key])) for role, key in keys.items()}
                 for split, keys in _assign_keys(path, file.files).items()
             }
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise UserError(f"{path} cannot be read as an .npz file: {error}. Save it again with np.savez.") from error
     except ValueError as error:
         raise UserError(

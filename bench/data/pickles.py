@@ -2,6 +2,7 @@
 
 import codecs
 import pickle
+import warnings
 from collections import OrderedDict
 from typing import IO, Any
 
@@ -33,6 +34,8 @@ class _DataUnpickler(pickle.Unpickler):
 def load_plain_data(file: IO[bytes]) -> Any:
     """Unpickle containers, numbers and arrays. Anything else, and any damage, raises `ValueError`."""
     try:
-        return _DataUnpickler(file, encoding="latin1").load()  # CIFAR was pickled by Python 2
+        # CIFAR was pickled by Python 2, with a dtype call about which today's NumPy warns.
+        with warnings.catch_warnings(action="ignore", category=np.exceptions.VisibleDeprecationWarning):
+            return _DataUnpickler(file, encoding="latin1").load()
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise ValueError(str(error) or type(error).__name__) from error

@@ -1,0 +1,139 @@
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import threading
+
+import pytest
+
+from bench.data import downloads
+from bench.data.downloads import fetch_all, read_published, unpack
+from methods.errors import UserError
+
+CONTENT = bytes(range(256)) * 1000
+
+
+def left_behind(folder):
+    return sorted(path.name for path in folder.iterdir() if path.suffix != ".lock")
+
+
+def test_a_file_is_fetched_once_with_progress_on_standard_error(server, data_folder, capsys):
+    file = server.publish("[b]list.txt", CONTENT)
+    server.files["%5Bb%5Dlist.txt"] = CONTENT
+    assert read_published(file) == read_published(file) == CONTENT
+    assert len(server.requests) == 1
+    assert left_behind(data_folder) == ["[b]list.txt"]
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert "Downloading [b]list.txt" in printed.err
+
+
+def test_an_interrupted_download_leaves_nothing_and_can_be_repeated(server, data_folder):
+    file = server.publish("list.txt", CONTENT)
+    server.cut_at = 100_000
+    with pytest.raises(UserError, match=r"interrupted\. Try again"):
+        read_published(file)
+    assert left_behind(data_folder) == []
+    server.cut_at = None
+    assert read_published(file) == CONTENT
+
+
+def test_what_a_killed_process_left_is_not_used(server, data_folder):
+    (data_folder / ".list.txt.partial").mkdir()
+    (data_folder / ".list.txt.partial" / "tmp1234").write_bytes(CONTENT[:9])
+    assert read_published(server.publish("list.txt", CONTENT)) == CONTENT
+    assert left_behind(data_folder) == ["list.txt"]
+
+
+def test_a_download_with_another_checksum_is_discarded(server, data_folder):
+    file = server.publish("list.txt", CONTENT)
+    server.files["list.txt"] = b"<html>Sign in to the network</html>"
+    with pytest.raises(UserError, match="published checksum"):
+        read_published(file)
+    assert left_behind(data_folder) == []
+
+
+def test_no_network_names_every_missing_file_its_address_and_its_place(server, data_folder):
+    held, *missing = (server.publish(name, CONTENT) for name in ("held.txt", "one.txt", "two.txt"))
+    held.path.write_bytes(CONTENT)
+    server.shutdown()
+    server.server_close()
+    with pytest.raises(UserError, match="no network") as caught:
+        fetch_all([held, *missing])
+    assert all(text in str(caught.value) for text in (str(data_folder), *(file.url for file in missing)))
+    assert held.name not in str(caught.value)
+
+
+def test_a_silent_server_is_given_up(server, monkeypatch):
+    monkeypatch.setattr(downloads, "TIMEOUT_SECONDS", 0.05)
+    given_up = threading.Event()
+    server.before_answer, server.cut_at = lambda: given_up.wait(10), 0
+    with pytest.raises(UserError, match="cannot be reached"):
+        read_published(server.publish("list.txt", CONTENT))
+    given_up.set()
+
+
+def test_a_corrupt_file_is_named_and_left_alone(server):
+    file = server.publish("list.txt", CONTENT)
+    file.path.write_bytes(b"edited")
+    with pytest.raises(UserError, match=r"list\.txt is corrupt.*Delete it"):
+        read_published(file)
+    assert (file.path.read_bytes(), server.requests) == (b"edited", [])
+
+
+def test_a_data_folder_that_cannot_be_made_is_named(server, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("OGLBENCH_DATA", str(tmp_path / "file" / "data"))
+    with pytest.raises(UserError, match=r"Cannot write to the data folder.*OGLBENCH_DATA"):
+        read_published(server.publish("list.txt", CONTENT))
+
+
+def test_processes_that_fetch_at_once_share_one_download(server):
+    file = server.publish("list.txt", CONTENT)
+    all_started = threading.Event()
+    server.before_answer = lambda: all_started.wait(30)
+    script = f"from bench.data.downloads import *; print(flush=True); print(len(read_published({file!r})))"
+    processes = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(2)]
+    for process in processes:
+        process.stdout.readline()
+    all_started.set()
+    assert [int(process.communicate()[0]) for process in processes] == [len(CONTENT)] * 2
+    assert server.requests == ["list.txt"]
+
+
+def write_archive(path, members):
+    with tarfile.open(path, "w:gz") as tar:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                member.type, member.linkname = tarfile.SYMTYPE, content
+                tar.addfile(member)
+            else:
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
+    return path
+
+
+def test_unpacking_follows_no_path_and_takes_only_the_wanted_files(tmp_path, data_folder):
+    members = {"../outside/a": b"1", f"{tmp_path}/b": b"2", "../stray": b"3"}
+    unpack(write_archive(tmp_path / "set.tar.gz", members), data_folder / "set", ["a", "b"])
+    assert {path.name: path.read_bytes() for path in (data_folder / "set").iterdir()} == {"a": b"1", "b": b"2"}
+    assert (left_behind(tmp_path), left_behind(data_folder)) == (["set.tar.gz"], ["set"])
+
+
+def test_a_link_does_not_count_as_a_file(tmp_path, data_folder):
+    archive = write_archive(tmp_path / "set.tar.gz", {"set/a": b"1", "set/b": "a"})
+    with pytest.raises(UserError, match="lacks b"):
+        unpack(archive, data_folder / "set", ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda raw: raw[:-2000], lambda raw: raw[:5000] + b"flipped!" + raw[5008:], lambda raw: b"<html>"]
+)
+def test_nothing_is_kept_from_a_damaged_archive(tmp_path, data_folder, damage):
+    archive = write_archive(tmp_path / "set.tar.gz", {"set/a": os.urandom(50_000)})
+    archive.write_bytes(damage(archive.read_bytes()))
+    with pytest.raises(UserError, match="corrupt or incomplete"):
+        unpack(archive, data_folder / "set", ["a"])
+    assert left_behind(data_folder) == []
