@@ -53,7 +53,7 @@ class OGL(Optimizer):
         self._moves: list[Move] = []
         self._steps = 0
         self._known_groups = 0
-        self._protect_new_groups(self._checked(operations or []))
+        self._protect_new_groups([] if operations is None else self._checked(operations))
         # This sets up the hooks, where `Optimizer.__init__` would also make parameter groups of its own.
         super().__setstate__({})
 
