@@ -18,7 +18,7 @@ def losses_after(example):
     return [torch.nn.functional.mse_loss(names["model"](inputs), targets).item() for inputs, targets in names["tasks"]]
 
 
-def test_the_example_learns_the_second_task_and_keeps_the_first():
+def test_the_example_learns_the_second_task_and_forgets_far_less_of_the_first():
     example = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
     first, second = losses_after(example)
     unprotected_first, _ = losses_after(example.replace("by_task=True", "by_task=True, strength=0"))
