@@ -61,7 +61,7 @@ class Cell(nn.Module):
                 elif operation == POOL:
                     y = pooled = layers.pool(nodes[source]) if pooled is None else pooled
                 else:
-                    rectified = nodes[source].relu() if rectified is None else rectified
+                    rectified = layers.relu(nodes[source]) if rectified is None else rectified
                     y = run.norm(run.convolve(rectified, self.kernels[edge, operation]))
                 if gates is not None:
                     gate = gates[edge, operation]
@@ -75,7 +75,7 @@ class Cell(nn.Module):
         nodes = {0: x}
         for source, edges in enumerate(_LEAVING):
             node = nodes[source]
-            rectified, pooled = node.relu(), layers.pool(node)
+            rectified, pooled = layers.relu(node), layers.pool(node)
             # The convolutions that leave a node are one call for each kernel size, with the gates as BN's scale.
             branches = []
             for operation in KERNELS:

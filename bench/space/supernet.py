@@ -39,9 +39,7 @@ class Reduction(nn.Module):
     def forward(self, x: Tensor, run: Pass) -> Tensor:
         if run.watchers:
             run.tell(self.shortcut, nn.functional.avg_pool2d(x, 2))
-        # A 2x2 mean and then a 1x1 convolution, as one strided convolution.
-        shortcut = layers.convolve(x, (self.shortcut / 4).expand(-1, -1, 2, 2), stride=2)
-        return shortcut + self.second(self.first(x.relu(), run).relu(), run)
+        return self.second(layers.relu(self.first(layers.relu(x), run)), run) + layers.halve(x, self.shortcut)
 
 
 class Supernet(nn.Module):
@@ -93,7 +91,8 @@ class Supernet(nn.Module):
             return self.shift.relu().expand(len(x), -1)
         for block in self.blocks:
             x = through(block, x) if isinstance(block, Cell) else block(x, run)
-        return run.norm(x, self.scale, self.shift).relu().mean((2, 3), dtype=self.scale.dtype)
+        # Averaged in memory order, so that the gradient comes back channels-last.
+        return layers.relu(run.norm(x, self.scale, self.shift)).permute(0, 2, 3, 1).mean((1, 2), dtype=self.scale.dtype)
 
     def classify(self, features: Tensor) -> Tensor:
         return nn.functional.linear(features, self.classifier, self.bias)

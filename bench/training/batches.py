@@ -1,0 +1,86 @@
+"""Images on the device, shuffled and augmented a whole batch at a time."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.data.images import Images, Split
+from bench.training.randomness import stream
+from methods.contract import Batch
+
+
+class Pixels:
+    """One split, kept as bytes and normalised on demand."""
+
+    def __init__(self, images: Images, split: Split, device: torch.device, dtype: torch.dtype) -> None:
+        self.flip, self.padding, self.dtype = images.flip, images.padding, dtype
+        self.labels = torch.from_numpy(split.labels).to(device)
+        self.bytes = torch.from_numpy(split.images).to(device)
+        _, self.height, self.width, self.channels = self.bytes.shape
+        # Repeated along a row, because broadcasting over three channels does not vectorise.
+        wide = torch.promote_types(dtype, torch.float32)
+        self.mean, self.std = (
+            torch.tensor(each * self.width, dtype=wide, device=device) for each in (images.mean, images.std)
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def batch(self, indices: np.ndarray, moves: Tensor | None = None) -> Batch:
+        """`moves` has a row for each image: the crop's top, its left, and whether it is mirrored."""
+        positions = torch.from_numpy(indices).to(self.bytes.device)
+        chosen = self.bytes.index_select(0, positions)
+        if moves is not None and (self.padding or self.flip):
+            chosen = self._augment(chosen, *moves.to(chosen.device).unbind(1))
+        rows = chosen.reshape(len(chosen), self.height, -1).to(self.mean.dtype).sub_(self.mean).div_(self.std)
+        return Batch(rows.to(self.dtype).view(chosen.shape).permute(0, 3, 1, 2), self.labels[positions], indices)
+
+    def _augment(self, images: Tensor, top: Tensor, left: Tensor, mirrored: Tensor) -> Tensor:
+        sources = torch.arange(len(images), device=images.device)
+        if self.flip:
+            sources += mirrored * len(images)
+            images = torch.cat([images, images.flip(2)])
+        padded = torch.nn.functional.pad(images, (0, 0, *[self.padding] * 4))
+        crops = padded.unfold(1, self.height, 1).unfold(2, self.width, 1).permute(0, 1, 2, 4, 5, 3)
+        return crops[sources, top, left]
+
+    def fixed_batches(self, count: int, batch_size: int) -> list[Batch]:
+        """The same images in the same batches for every run, method and seed."""
+        # The legacy generator's stream is the one that NumPy promises never to change.
+        order = np.random.RandomState(0).permutation(len(self))[:count]
+        return [self.batch(part) for part in np.array_split(order, -(-len(order) // batch_size))]
+
+
+class Feed:
+    """Endless augmented batches. Each depends only on the seed, the purpose and its number."""
+
+    def __init__(self, pixels: Pixels, batch_size: int, seed: int, purpose: str) -> None:
+        self.pixels, self.seed, self.purpose = pixels, seed, purpose
+        self.batch_size = min(batch_size, len(pixels))
+        self.steps_per_epoch = len(pixels) // self.batch_size
+        self.drawn = 0
+        self.order = np.empty(0, np.int64)
+        self.moves = torch.empty(0)
+
+    @property
+    def starts_epoch(self) -> bool:
+        return self.drawn % self.steps_per_epoch == 0
+
+    def next(self, order: np.ndarray | None = None) -> Batch:
+        """At the start of an epoch, `order` replaces the shuffle."""
+        epoch, step = divmod(self.drawn, self.steps_per_epoch)
+        if step == 0:
+            count, offsets = len(self.pixels), 2 * self.pixels.padding + 1
+            shuffle = stream(self.seed, f"{self.purpose} order", epoch).permutation(count)
+            self.order = shuffle if order is None else np.resize(np.asarray(order, np.int64), count)
+            moves = stream(self.seed, f"{self.purpose} augmentation", epoch).integers((offsets, offsets, 2), size=(count, 3))
+            self.moves = torch.from_numpy(moves)
+        self.drawn += 1
+        part = slice(step * self.batch_size, (step + 1) * self.batch_size)
+        return self.pixels.batch(self.order[part], self.moves[part])
+
+    def state_dict(self) -> dict[str, Tensor | int]:
+        return {"drawn": self.drawn, "order": torch.from_numpy(self.order), "moves": self.moves}
+
+    def load_state_dict(self, state: dict) -> None:
+        self.drawn, self.order, self.moves = state["drawn"], state["order"].numpy(), state["moves"]

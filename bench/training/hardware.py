@@ -1,0 +1,36 @@
+"""Devices, and the precision that each does natively."""
+
+import platform
+import re
+
+import torch
+
+from methods.errors import UserError
+
+DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32, "fp64": torch.float64}
+
+
+def resolve_device(name: str) -> str:
+    """`cpu`, `cuda` (any card) or `cuda:N`. `auto` is a GPU when there is one."""
+    name = name.strip().lower()
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise UserError(f"'{name}' is not a device. Choose auto, cpu, cuda or cuda:N.")
+    if name != "cpu" and int(name.partition(":")[2] or 0) >= (cards := torch.cuda.device_count()):
+        raise UserError(f"There is no device '{name}': PyTorch sees {cards} GPUs here. Use --device cpu.")
+    return name
+
+
+def native_precision(device: str) -> str:
+    if device != "cpu":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    abilities = torch.cpu.get_capabilities()
+    return "bf16" if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else "fp32"
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"

@@ -1,0 +1,23 @@
+"""The settings of the network and of its training."""
+
+from typing import Literal
+
+from methods.settings import Range, Settings, setting
+
+
+class NetworkSettings(Settings):
+    channels: int = setting(8, "C, the width of the first stage", ge=1, le=512)
+    cells: int = setting(1, "N, the cells in each of the three stages", ge=1, le=50)
+
+
+class TrainSettings(Settings):
+    epochs: int = setting(30, "passes over the training images", ge=1, le=100_000)
+    steps: int | None = setting(None, "training steps; replaces epochs", ge=1, le=100_000_000)
+    batch_size: int = setting(64, "images in a step", ge=2, le=65_536)
+    lr: float = setting(0.1, "first rate of the cosine schedule", gt=0, tune=Range(0.02, 0.5, log=True))
+    final_lr: float = setting(0.001, "last rate of the cosine schedule", ge=0)
+    momentum: float = setting(0.9, "Nesterov momentum", ge=0, lt=1)
+    weight_decay: float = setting(5e-4, "decay of the weights in use", ge=0, tune=Range(1e-5, 2e-3, log=True))
+    clip: float = setting(5.0, "largest gradient norm", gt=0)
+    precision: Literal["auto", "bf16", "fp32", "fp64"] = setting("auto", "auto is bf16 on hardware that has it")
+    threads: int = setting(1, "CPU threads of one run; another count rounds differently", ge=1, le=1024)

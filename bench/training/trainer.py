@@ -1,0 +1,163 @@
+"""A supernet, its optimizer and its batches, stepped by a method."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench.data.images import Images
+from bench.space.architecture import Architecture
+from bench.space.supernet import Supernet
+from bench.training import randomness
+from bench.training.batches import Feed, Pixels
+from bench.training.settings import NetworkSettings, TrainSettings
+from methods.contract import Context, Judge, Part, Route, Sampler
+from methods.errors import DivergedError
+from methods.method import Method, section_of
+
+Parts = Sequence[tuple[type[Part], Any]]
+"""The class and settings of a sampler, and then of each add-on."""
+
+
+@dataclass
+class Workload:
+    """The images on the device, in the precision of the run."""
+
+    images: Images
+    device: torch.device
+    dtype: torch.dtype
+
+    @cached_property
+    def train(self) -> Pixels:
+        return Pixels(self.images, self.images.train, self.device, self.dtype)
+
+    @cached_property
+    def valid(self) -> Pixels:
+        return Pixels(self.images, self.images.valid, self.device, self.dtype)
+
+
+class Fixed(Sampler):
+    """Trains the one architecture that is given in place of its settings, until `path` is changed."""
+
+    def setup(self) -> None:
+        self.path: Architecture = self.settings
+
+    def draw(self) -> list[Route]:
+        return [self.path]
+
+    def pick(self, judge: Judge) -> Architecture:
+        return self.path
+
+
+class Trainer:
+    def __init__(
+        self,
+        workload: Workload,
+        network: NetworkSettings,
+        settings: TrainSettings,
+        parts: Parts,
+        seed: int,
+        *,
+        in_turns: bool = False,
+    ) -> None:
+        self.settings, self.device = settings, workload.device
+        randomness.seed_globals(seed)
+        weights_seed = randomness.derived_seed(seed, "weights")
+        self.supernet = Supernet(
+            network.channels, network.cells, workload.images.classes, workload.train.channels, weights_seed
+        ).to(self.device, torch.promote_types(workload.dtype, torch.float32))
+        self.optimizer = torch.optim.SGD(
+            [{"params": self.supernet.parameters(), "initial_lr": settings.lr}],
+            lr=settings.lr,
+            momentum=settings.momentum,
+            weight_decay=settings.weight_decay,
+            nesterov=settings.momentum > 0,
+            fused=True,
+        )
+        self.reset_momentum()
+        self.feed = Feed(workload.train, settings.batch_size, seed, "training")
+        self.validation_feed = Feed(workload.valid, settings.batch_size, seed, "validation")
+        self.context = Context(
+            self.supernet.space,
+            self.supernet,
+            self.optimizer,
+            self.validation_feed.next,
+            train_images=len(workload.train),
+            steps=settings.steps or settings.epochs * self.feed.steps_per_epoch,
+            steps_per_epoch=self.feed.steps_per_epoch,
+            in_turns=in_turns,
+        )
+        self.counts = {"forward_passes": 0, "backward_passes": 0}
+        self.losses: list[Tensor] = []
+        self.supernet.register_forward_hook(self._count_forward)
+        built: list[Any] = [
+            part(self.context, part_settings, randomness.stream(seed, _purpose(part))) for part, part_settings in parts
+        ]
+        self.method = Method(self.context, built[0], built[1:], settings.clip)
+
+    def reset_momentum(self) -> None:
+        """Zero buffers give the same steps as none, and the fused kernel needs one for every weight."""
+        for weight in self.supernet.parameters():
+            self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+
+    def step(self, lr: float | None = None) -> list[Route]:
+        """One step, by default at the cosine schedule's rate. Returns what the sampler drew."""
+        if lr is None:
+            remaining = (1 + math.cos(math.pi * self.context.step / self.context.steps)) / 2
+            lr = self.settings.final_lr + (self.settings.lr - self.settings.final_lr) * remaining
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+        batch = self.feed.next(self.method.sampler.order_images() if self.feed.starts_epoch else None)
+        loss, routes = self.method.train_step(batch)
+        self.losses.append(loss)
+        # A GPU is not made to wait at every step: its losses are checked when they are logged.
+        if loss.is_cpu:
+            self._require_finite(loss.item())
+        return routes
+
+    def take_curves(self) -> dict[str, float]:
+        """The mean loss since the last call, the latest rate and the method's diagnostics."""
+        loss = torch.stack(self.losses).mean().item()
+        self.losses.clear()
+        self._require_finite(loss)
+        return {"train_loss": loss, "lr": self.optimizer.param_groups[0]["lr"], **self.method.diagnostics()}
+
+    def costs(self) -> dict[str, float]:
+        return {"steps": self.context.step, **self.counts, "method_state_bytes": self.method.state_bytes()}
+
+    def state_dict(self) -> dict[str, Any]:
+        state = {name: copy.deepcopy(owner.state_dict()) for name, owner in self._stateful().items()}
+        losses = [loss.item() for loss in self.losses]
+        return state | {"counts": dict(self.counts), "losses": losses, "random": randomness.global_state(self.device)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, owner in self._stateful().items():
+            owner.load_state_dict(copy.deepcopy(state[name]))
+        self.counts = dict(state["counts"])
+        self.losses = [self.supernet.bias.new_tensor(loss) for loss in state["losses"]]
+        randomness.restore_globals(state["random"], self.device)
+
+    def _stateful(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("supernet", "optimizer", "feed", "validation_feed", "method")}
+
+    def _require_finite(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise DivergedError(f"The loss is {loss} at step {self.context.step}. Lower train.lr, or check the method.")
+
+    def _count_forward(self, module: torch.nn.Module, inputs: Any, logits: Tensor) -> None:
+        self.counts["forward_passes"] += 1
+        if logits.requires_grad:
+            logits.register_hook(self._count_backward)
+
+    def _count_backward(self, gradient: Tensor) -> None:
+        self.counts["backward_passes"] += 1
+
+
+def _purpose(part: type[Part]) -> str:
+    """Samplers share a stream, so that those with the same rule train the same paths."""
+    return "sampling" if issubclass(part, Sampler) else f"add-on {section_of(part)}"
