@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class UserError(Exception):
@@ -10,6 +14,12 @@ class UserError(Exception):
 
 class DivergedError(ArithmeticError):
     """Training reached a value that is not finite. The run fails, and the others go on."""
+
+
+def require_finite(values: "Tensor", what: str) -> "Tensor":
+    if not values.isfinite().all():
+        raise DivergedError(f"{what} are not finite. Lower train.lr, or the method's own rate.")
+    return values
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

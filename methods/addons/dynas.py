@@ -1,0 +1,61 @@
+"""Subnet-aware dynamic supernet training."""
+
+import math
+from collections.abc import Callable
+from typing import cast
+
+import torch
+
+from methods.contract import AddOn, Path, SearchSpace, Step
+from methods.settings import Range, Settings, setting
+
+
+class DYNASSettings(Settings):
+    gamma: float = setting(4.0, "γ of the smallest path; the largest has 1 / γ", ge=1, le=100, tune=Range(1.0, 8.0))
+
+
+class DYNAS(AddOn):
+    """Decays the rate as (1 - t/T)^γ, more slowly for larger paths, and keeps momentum apart for groups of paths.
+
+    The paths of a group have the same operation on one edge, which is drawn at the start.
+    """
+
+    paper = "Jeon et al. 2025"
+    Settings = DYNASSettings
+    suits = ("one path",)
+
+    def setup(self) -> None:
+        space = self.context.space
+        self.smallest, self.largest = (space.size(_extreme(space, best)) for best in (min, max))
+        self.edge = int(self.rng.integers(len(space.choices)))
+        self.momenta = [
+            {weight: torch.zeros_like(weight) for weight in self.context.supernet.parameters()}
+            for _ in range(space.choices[self.edge])
+        ]
+
+    def exponent(self, path: Path) -> float:
+        if self.smallest == self.largest:
+            return 1.0
+        share = math.log(self.context.space.size(path) / self.smallest) / math.log(self.largest / self.smallest)
+        return (1 - share) * self.settings.gamma + share / self.settings.gamma
+
+    def after_backward(self, step: Step) -> None:
+        path, optimizer = cast(Path, step.routes[0]), self.context.optimizer
+        remaining = max(1 - self.context.step / self.context.steps, 0)
+        for group in optimizer.param_groups:
+            group["lr"] = group["initial_lr"] * remaining ** self.exponent(path)
+        for weight, momentum in self.momenta[path[self.edge]].items():
+            optimizer.state[weight]["momentum_buffer"] = momentum
+
+    def end_turn(self) -> None:
+        """The harness resets momentum between turns, but it sees only the latest group's."""
+        for momenta in self.momenta:
+            torch._foreach_zero_(list(momenta.values()))
+
+
+def _extreme(space: SearchSpace, best: Callable[..., Path]) -> Path:
+    """Each edge adds to the size on its own, so the smallest and largest path are found one edge at a time."""
+    path = (0,) * len(space.choices)
+    for edge, count in enumerate(space.choices):
+        path = best([(*path[:edge], operation, *path[edge + 1 :]) for operation in range(count)], key=space.size)
+    return path
