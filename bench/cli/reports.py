@@ -1,0 +1,51 @@
+"""`oglbench report` and `oglbench score`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Run folders, or folders that hold them.")],
+    format: Annotated[str, typer.Option(metavar="md|csv|latex|html", help="The format of the document.")] = "md",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also save the document and its figures here.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="METHOD", help="Compare every row with this one, not with its bare sampler.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print the leaderboard of finished runs, with intervals, paired differences and reference rows."""
+    from bench.reports.publish import publish, report_document
+
+    document = report_document(folders, format, baseline)
+    if not as_json:
+        typer.echo(publish(document, out, format), nl=False)
+        return
+    if out is not None:
+        publish(document, out, format)
+    typer.echo(document.data.to_json(orient="records", indent=1, double_precision=15))
+
+
+def score(
+    file: Annotated[
+        Path, typer.Argument(help="CSV, JSON or Parquet with the columns arch and score; higher is better.")
+    ],
+    dataset: Annotated[str, typer.Option(help="cifar10, cifar100, imagenet16, digits or your own images.")] = "cifar10",
+    table: Annotated[str, typer.Option(help="A table file, or auto for the data set's own.")] = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure anyone's predictions against the ground truth, beside the reference rows."""
+    from bench.reports.formats import markdown
+    from bench.reports.predictions import assess
+
+    assessment = assess(file, dataset, table)
+    if as_json:
+        typer.echo(json.dumps(assessment.summary(), indent=1, allow_nan=False))
+    else:
+        typer.echo(markdown.render(assessment.document()), nl=False)

@@ -1,0 +1,1 @@
+"""Leaderboards, tables of effects and figures, made from run folders alone."""

@@ -1,0 +1,88 @@
+"""What a report says, apart from the format in which it is written. All text in it is plain text."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+
+class Code(str):
+    """Text that is set as it would be typed: a command, a path, a label or a cell."""
+
+
+Text = Sequence[str]
+"""Pieces that are joined as they are. Some may be `Code`."""
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Text
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[Text]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell with a `value` is a number, and sorts by it."""
+
+    text: str
+    value: float | None = None
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """`references` are rows that stay below the others, set apart from them."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    references: Sequence[Sequence[Cell]] = ()
+
+    @property
+    def numeric(self) -> list[bool]:
+        rows = [*self.rows, *self.references]
+        return [any(row[column].value is not None for row in rows) for column in range(len(self.header))]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`name` is the stem of its file, and `size` is in inches. It is drawn only if a format shows it."""
+
+    name: str
+    caption: str
+    size: tuple[float, float]
+    draw: Callable[["matplotlib.figure.Figure"], None]
+
+
+Block = Heading | Paragraph | Bullets | Table | Figure
+
+
+@dataclass(frozen=True)
+class Document:
+    """`data` holds the numbers behind the blocks, unrounded."""
+
+    title: str
+    blocks: Sequence[Block]
+    data: pd.DataFrame
+
+
+def section(blocks: Iterable[Block | None], number: int) -> list[Block]:
+    """The blocks that exist. Figures of later sections carry the section's number, so that their files differ."""
+    return [
+        replace(block, name=f"{block.name}-{number}") if isinstance(block, Figure) and number > 1 else block
+        for block in blocks
+        if block is not None
+    ]

@@ -1,0 +1,1 @@
+"""Figures, drawn with matplotlib only when a format shows them."""

@@ -1,0 +1,121 @@
+"""How a supernet's ranking and forgetting develop, what it predicts, and what it costs."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bench.reports.document import Figure
+from bench.reports.figures.canvas import (
+    GREY,
+    MOST_SERIES,
+    add_legend,
+    grid_size,
+    panels,
+    series_style,
+    shown_note,
+    wrap,
+)
+from bench.reports.figures.curves import curves_figure
+from bench.reports.metrics import FALLS, LAGS, PEAK_DROP, TAU, TRAIN_SECONDS, Metric
+from bench.reports.records import Run
+from bench.reports.rows import Row
+from bench.reports.tables import References
+from bench.reports.truth import table_at_hand
+from bench.space import architecture
+from methods.errors import UserError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+SMOOTHED_POINTS = 12
+
+log = logging.getLogger(__name__)
+
+
+def tau_over_training(rows: Sequence[Row]) -> Figure | None:
+    titles = {"panel_tau": "Tau on the panel", "panel_accuracy": "Mean inherited accuracy of the panel (%)"}
+    return curves_figure(
+        "tau-over-training", "Tau over training, on a small fixed panel of architectures.", rows, titles
+    )
+
+
+def forgetting_over_training(rows: Sequence[Row]) -> Figure | None:
+    titles = {fall.key: f"Fall in accuracy at lag {lag} (points)" for fall, lag in zip(FALLS, LAGS, strict=True)}
+    titles[PEAK_DROP.key] = "Drop from the peak (points)"
+    caption = "Forgetting over training, averaged in windows. Positive is forgetting."
+    return curves_figure("forgetting-over-training", caption, rows, titles, SMOOTHED_POINTS)
+
+
+def predicted_against_true(rows: Sequence[Row]) -> Figure | None:
+    """Needs the runs' `scores.csv`, and their very table on this machine."""
+    scored = [(row, run) for row in rows if (run := _first_scored(row))]
+    table = table_at_hand(scored[0][1]) if scored else None
+    if table is None:
+        return None
+    truth = table.test[scored[0][1].data.name]
+    clouds = [(row, run, cloud) for row, run in scored[:MOST_SERIES] if (cloud := _cloud(run, truth))]
+
+    def draw(canvas: "Canvas") -> None:
+        all_axes = panels(canvas, len(clouds), 4, sharex=True)
+        for axes, (row, run, (accuracies, scores)) in zip(all_axes, clouds, strict=True):
+            colour, size = series_style(rows.index(row))["color"], 2 if len(scores) > 2000 else 7
+            axes.scatter(accuracies, scores, size, colour, alpha=0.4, linewidths=0, rasterized=True)
+            tau = "" if (value := run.metric(TAU.key)) is None else f", tau {value:.3f}"
+            axes.set_title(f"{wrap(row.label, 28)}\nseed {run.seed}{tau}")
+            axes.tick_params(labelbottom=True)
+        known = np.concatenate([accuracies for _, _, (accuracies, _) in clouds])
+        low, high = np.nanpercentile(known, [5, 100])
+        if high > low:
+            all_axes[0].set_xlim(low, high + 0.03 * (high - low))
+        canvas.supxlabel("True test accuracy (%)", fontsize="medium")
+        canvas.supylabel("Supernet score", fontsize="medium")
+
+    caption = "Predicted against true accuracy, for each method's first seed. The worst 5% lie off the left edge."
+    caption += shown_note(MOST_SERIES, len(scored))
+    return Figure("predicted-against-true", caption, grid_size(len(clouds), 4, 3.0), draw) if clouds else None
+
+
+def quality_against_cost(rows: Sequence[Row], quality: Metric, references: References) -> Figure | None:
+    shown = rows[:MOST_SERIES]
+    points = {
+        position: (cost, found)
+        for position, row in enumerate(shown)
+        if (cost := row.estimate(TRAIN_SECONDS.key)) and (found := row.estimate(quality.key))
+    }
+
+    def draw(canvas: "Canvas") -> None:
+        axes = canvas.subplots()
+        for position, (cost, found) in points.items():
+            style: dict[str, Any] = series_style(position) | {"linestyle": "", "markersize": 7}
+            axes.errorbar(cost.mean, found.mean, np.nan_to_num(found.margin), **style)
+        for name, values in references.items():
+            if (value := values.get(quality.key)) is not None:
+                axes.axhline(value, color=GREY, linewidth=0.7, linestyle=":")
+                axes.text(1.005, value, name, color=GREY, size=8, va="center", transform=axes.get_yaxis_transform())
+        axes.update_datalim([(0, 0)], updatey=False)
+        axes.autoscale_view()
+        axes.set(xlabel="Training time (s)", ylabel=quality.title, xlim=(0, None))
+        add_legend(canvas, {position: shown[position].label for position in points}, linestyle="")
+
+    caption = "Quality against cost, with 95% intervals over seeds." + shown_note(len(shown), len(rows))
+    return Figure("quality-against-cost", caption, grid_size(1, 1, 3.6, len(shown)), draw) if points else None
+
+
+def _first_scored(row: Row) -> Run | None:
+    return next((run for run in row.finished if (run.folder / "scores.csv").exists()), None)
+
+
+def _cloud(run: Run, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The true accuracies and the scores of the architectures that have both."""
+    scores = run.read_table("scores.csv")
+    if scores is None:
+        return None
+    try:
+        accuracies = truth[[architecture.index(architecture.parse(str(text))) for text in scores["arch"]]]
+    except UserError as error:
+        log.warning("Left %s out of the figures: %s", run.folder / "scores.csv", error)
+        return None
+    known = ~np.isnan(accuracies)
+    return (accuracies[known], scores["score"].to_numpy()[known]) if known.any() else None

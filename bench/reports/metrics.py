@@ -1,0 +1,75 @@
+"""How reports name and round each metric, and which metrics they show together."""
+
+from dataclasses import dataclass
+
+from bench.reports.records import Run
+
+DATASET_TITLES = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "imagenet16": "ImageNet16-120"}
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    title: str
+    digits: int
+    unit: float = 1
+
+
+TAU = Metric("kendall_tau", "Tau", 3)
+TAU_BOUNDS = (Metric("kendall_tau_low", "From", 3), Metric("kendall_tau_high", "To", 3))
+TOP_TAU = Metric("tau_top20", "Tau, top 20%", 3)
+EQUAL_SIZE_TAU = Metric("tau_equal_size", "Tau, equal size", 3)
+SPEARMAN = Metric("spearman", "Spearman", 3)
+PRECISION = Metric("precision_top5", "Precision, top 5%", 3)
+TUNING_TAU = Metric("valid_kendall_tau", "Validation tau", 3)
+OTHER_TAUS = (
+    Metric("kendall_tau_accuracy", "Tau by accuracy", 3),
+    Metric("kendall_tau_loss", "Tau by loss", 3),
+    Metric("kendall_tau_probe", "Tau by probe", 3),
+    Metric("kendall_tau_reporting", "Tau, never tuned on", 3),
+)
+INHERITED_ACCURACY = Metric("selected_valid_accuracy", "Pick, inherited (%)", 2)
+
+LAGS = (1, 10, 100)
+FALLS = tuple(Metric(f"forgetting_accuracy_lag{lag}", f"Fall, lag {lag}", 2) for lag in LAGS)
+CONTROL_FALLS = tuple(
+    Metric(f"control_{fall.key}", f"Control, lag {lag}", 2) for fall, lag in zip(FALLS, LAGS, strict=True)
+)
+PEAK_DROP = Metric("peak_drop", "Peak drop", 2)
+FORGETTING = Metric("forgetting", "Forgetting (points)", 2)
+FINAL_ACCURACY = Metric("final_accuracy", "Final accuracy (%)", 2)
+
+TRAIN_SECONDS = Metric("train_seconds", "Train (s)", 0)
+COSTS = (
+    Metric("steps", "Steps", 0),
+    Metric("forward_passes", "Forward", 0),
+    Metric("backward_passes", "Backward", 0),
+    TRAIN_SECONDS,
+    Metric("scoring_seconds", "Score (s)", 0),
+    Metric("selection_seconds", "Select (s)", 0),
+    Metric("peak_memory_bytes", "Memory (MiB)", 0, 2**20),
+    Metric("method_state_bytes", "State (MiB)", 2, 2**20),
+)
+
+
+def pick_accuracy(dataset: str, title: str = "Pick (%)") -> Metric:
+    return Metric(f"test_accuracy_{dataset}", title, 2)
+
+
+def picks_on(datasets: list[str]) -> list[Metric]:
+    """The pick's test accuracy and its regret on each data set."""
+    return [
+        metric
+        for name in datasets
+        for metric in (pick_accuracy(name, DATASET_TITLES.get(name, name)), Metric(f"regret_{name}", "Regret", 2))
+    ]
+
+
+def compared_metrics(run: Run) -> list[Metric]:
+    """The few metrics on which methods are tested against each other. The first is the one that ranks them."""
+    if run.kind == "forget":
+        return [FORGETTING, FINAL_ACCURACY]
+    quality = (
+        [TUNING_TAU if run.is_tuning else TAU, pick_accuracy(run.data.name)] if run.table else [INHERITED_ACCURACY]
+    )
+    return [*quality, FALLS[-1], PEAK_DROP]

@@ -1,0 +1,107 @@
+"""The sentences around the tables: what was run, what it was judged against, and what went wrong."""
+
+from collections.abc import Collection, Sequence
+
+from bench.reports.document import Block, Bullets, Code, Heading, Paragraph, Text
+from bench.reports.metrics import DATASET_TITLES
+from bench.reports.records import Run, Runs
+from bench.reports.rows import Row, shared_settings, spell
+
+MOST_FAILURES_LISTED = 10
+LONGEST_ERROR = 200
+_SUMMARY_KEYS = {
+    "rank": (
+        "data.size",
+        "network.channels",
+        "network.cells",
+        "train.steps",
+        "train.epochs",
+        "train.lr",
+        "evaluation.score",
+    ),
+    "forget": ("data.size", "network.channels", "network.cells"),
+}
+
+
+def heading(runs: Sequence[Run], subject: str) -> Heading:
+    experiments = ", ".join(sorted({run.experiment for run in runs if run.experiment}))
+    title = f"{subject} on {DATASET_TITLES.get(runs[0].data.name, runs[0].data.name)}"
+    return Heading(f"{title}: {experiments}" if experiments else title)
+
+
+def distinguishing_keys(runs: Sequence[Run]) -> set[str]:
+    """The shared settings in which runs of one kind differ, given one run of each section of a report."""
+    values = {(run.kind, key, spell(value)) for run in runs for key, value in shared_settings(run).items()}
+    return {
+        key for kind, key, value in values for run in runs if run.kind == kind and spell(run.settings.get(key)) != value
+    }
+
+
+def protocol_note(rows: Sequence[Row], also: Collection[str]) -> Paragraph:
+    """The main settings that all rows share, those in `also`, and the hardware."""
+    runs = [run for row in rows for run in row.runs]
+    first = rows[0].settings
+    keys = [
+        key
+        for key in dict.fromkeys([*_SUMMARY_KEYS[runs[0].kind], *sorted(also)])
+        if first.get(key) is not None and all(row.settings.get(key) == first[key] for row in rows)
+    ]
+    if "train.steps" in keys:
+        keys = [key for key in keys if key != "train.epochs"]
+    protocols = {run.protocol for run in runs}
+    text = [f"Protocol {min(protocols)[:8]}" if len(protocols) == 1 else "Shared settings"]
+    if keys:
+        text += [": ", Code(" ".join(f"{key}={spell(first[key])}" for key in keys))]
+    hardware = sorted({spell(run.provenance["hardware"]) for run in runs if run.provenance.get("hardware")})
+    if hardware:
+        text.append(
+            f". Run on {'; '.join(hardware)}" + (", so seconds cannot be compared" if len(hardware) > 1 else "")
+        )
+    return Paragraph([*text, "."])
+
+
+def table_note(name: str, digest: str, is_nas_bench_201: bool, data_name: str) -> Paragraph:
+    text = [f"Ground truth: {name}, digest {digest[:8]}."]
+    if not is_nas_bench_201:
+        text.append(" This is not the NAS-Bench-201 table.")
+        if data_name == "digits":
+            text += [" For that, run ", Code("oglbench run quick"), "."]
+    return Paragraph(text)
+
+
+def truth_note(run: Run) -> Paragraph | None:
+    if run.kind != "rank":
+        return None
+    if run.table is None:
+        return Paragraph(
+            ["There is no ground truth for these runs, so no tau. ", Code("oglbench truth"), " trains a table."]
+        )
+    return table_note(run.table.name, run.table.digest, run.table.is_nas_bench_201, run.data.name)
+
+
+def row_notes(rows: Sequence[Row], usual_settings: Sequence[str]) -> list[Text]:
+    notes: list[Text] = []
+    if usual_settings:
+        notes.append(["Unless a row says otherwise: ", Code(", ".join(usual_settings)), "."])
+    for row in rows:
+        if collapsed := sum(run.collapsed for run in row.finished):
+            notes.append(
+                [Code(row.label), f" collapsed: {collapsed} of {len(row.finished)} picks have no live convolution."]
+            )
+        if len(row.finished) > row.seeds:
+            notes.append([Code(row.label), " has several runs of one seed. Their mean counts as that seed."])
+    failures = [(row, run) for row in rows for run in row.runs if run.status == "failed"]
+    for row, run in failures[:MOST_FAILURES_LISTED]:
+        notes.append(
+            [Code(row.label), f", seed {run.seed}, failed: {(run.error or 'no cause recorded')[:LONGEST_ERROR]}"]
+        )
+    if len(failures) > MOST_FAILURES_LISTED:
+        notes.append([f"{len(failures) - MOST_FAILURES_LISTED} more runs failed. Each has its cause in result.json."])
+    return notes
+
+
+def left_out(loaded: Runs, tuning_runs: int = 0) -> list[Block]:
+    notes: list[Text] = [[Code(str(folder)), f": {reason}."] for folder, reason in loaded.damaged.items()]
+    if tuning_runs:
+        notes.append([f"Tuning runs ({tuning_runs:,}), which never enter a leaderboard."])
+    return [Heading("Left out"), Bullets(notes)] if notes else []

@@ -1,0 +1,93 @@
+"""The leaderboard's metrics and reference rows, for predictions that come from anyone's code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench.data.table import Table as GroundTruth
+from bench.data.table import load_table
+from bench.measuring.ranking import Metrics, mean_pick_metrics, rank_metrics
+from bench.measuring.references import reference_rows
+from bench.reports import metrics, notes
+from bench.reports.document import Bullets, Code, Document, Table, Text
+from bench.reports.prediction_files import read_predictions
+from bench.reports.tables import reference_cells
+from bench.space.architecture import ALL, index, to_string
+from methods.errors import UserError
+
+LABEL = "predictions"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`picks` share the highest score. `unmatched` counts the architectures that the table lacks."""
+
+    dataset: str
+    table: GroundTruth
+    measured: Metrics
+    references: dict[str, Metrics]
+    picks: list[str]
+    unmatched: int
+
+    def frame(self) -> pd.DataFrame:
+        rows = {LABEL: self.measured, **self.references}
+        return pd.DataFrame([{"label": label, "reference": label != LABEL, **values} for label, values in rows.items()])
+
+    def summary(self) -> dict[str, Any]:
+        table = {"name": self.table.name, "digest": self.table.digest, "is_nas_bench_201": self.table.is_nas_bench_201}
+        about = {"dataset": self.dataset, "table": table, "unmatched": self.unmatched, "tied_picks": len(self.picks)}
+        return {**self.measured, "selected": self.picks[0], **about, "references": self.references}
+
+    def document(self) -> Document:
+        shown = [metrics.TAU, *metrics.TAU_BOUNDS, metrics.SPEARMAN, metrics.TOP_TAU, metrics.EQUAL_SIZE_TAU]
+        count = f"{self.measured['architectures']:,}"
+        remarks: list[Text] = [["The highest score is that of ", Code(self.picks[0]), "."]]
+        if len(self.picks) > 1:
+            remarks.append(
+                [f"{len(self.picks):,} architectures share that score, and the pick's figures are their mean."]
+            )
+        if self.unmatched:
+            remarks.append([f"Left out, because the table lacks them: {self.unmatched:,} architectures."])
+        if (self.measured["kendall_tau_high"] or 0) < 0:
+            remarks.append(["Tau is negative. A higher score must mean better: if these are losses, negate them."])
+        blocks = [
+            notes.table_note(self.table.name, self.table.digest, self.table.is_nas_bench_201, self.dataset),
+            self._table(f"Ranking of {count} architectures, with tau's 95% interval.", [*shown, metrics.PRECISION]),
+            self._table("Test accuracy (%) and regret of the pick.", metrics.picks_on(list(self.table.test))),
+            Bullets(remarks),
+        ]
+        return Document(
+            f"Predictions for {metrics.DATASET_TITLES.get(self.dataset, self.dataset)}", blocks, self.frame()
+        )
+
+    def _table(self, caption: str, shown: list[metrics.Metric]) -> Table:
+        own, references = reference_cells({LABEL: self.measured}, shown), reference_cells(self.references, shown)
+        return Table(caption, ["Ranker", *(metric.title for metric in shown)], own, references)
+
+
+def score(source: Path | pd.DataFrame, dataset: str = "cifar10", table: str = "auto") -> pd.DataFrame:
+    """The metrics of the predictions in the first row, then the reference rows on the same architectures."""
+    return assess(source, dataset, table).frame()
+
+
+def assess(source: Path | pd.DataFrame, dataset: str = "cifar10", table: str = "auto") -> Assessment:
+    predictions = read_predictions(source)
+    truth = load_table(dataset, table)
+    # Your own images are named by their path, and their table by the short name of its only data set.
+    name = dataset if dataset in truth.test else next(iter(truth.test))
+    cells = sorted(cell for cell in predictions if not np.isnan(truth.test[name][index(cell)]))
+    if len(cells) < 2:
+        raise UserError(
+            f"A ranking needs two architectures, and the table '{truth.name}' holds {len(cells)} of the "
+            f"{len(predictions):,} given. Score more architectures, or check --dataset and --table."
+        )
+    scores = np.array([predictions[cell] for cell in cells])
+    picks = np.array([index(cell) for cell in cells])[scores == scores.max()]
+    measured = rank_metrics(cells, scores, truth.test[name]) | mean_pick_metrics(
+        dict.fromkeys(truth.test, picks), truth
+    )
+    strings = [to_string(ALL[position]) for position in picks]
+    return Assessment(name, truth, measured, reference_rows(cells, truth, name), strings, len(predictions) - len(cells))

@@ -1,0 +1,133 @@
+"""A row is one method with one set of settings, over its seeds."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+from bench.files import digest
+from bench.reports.records import Run
+from bench.reports.statistics import BySeed, Estimate, estimate
+
+SHARED_SECTIONS = ("data", "network", "train", "evaluation", "monitor", "forget")
+
+
+@dataclass(eq=False)
+class Row:
+    runs: list[Run]
+    label: str = ""
+
+    @property
+    def method(self) -> str:
+        return self.runs[0].method
+
+    @property
+    def sampler(self) -> str:
+        return self.method.partition("+")[0]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.runs[0].settings
+
+    @cached_property
+    def finished(self) -> list[Run]:
+        return [run for run in self.runs if run.finished]
+
+    @property
+    def seeds(self) -> int:
+        return len({run.seed for run in self.finished})
+
+    @property
+    def tuning_trials(self) -> int:
+        return max(run.tuning_trials for run in self.runs)
+
+    def count(self, status: str) -> int:
+        return sum(run.status == status for run in self.runs)
+
+    def values(self, key: str) -> BySeed:
+        return by_seed((run.seed, run.metric(key)) for run in self.finished)
+
+    def estimate(self, key: str) -> Estimate | None:
+        return estimate(self.values(key).values())
+
+    def disagreements(self, other: "Row") -> int:
+        """How many of the settings that both rows have are not the same."""
+        return sum(other.settings.get(key, value) != value for key, value in self.settings.items())
+
+
+def by_seed(values: Iterable[tuple[int, float | None]]) -> BySeed:
+    """One value for each seed. Repeats of a seed, say on two machines, are no new evidence and are averaged."""
+    repeats = defaultdict(list)
+    for seed, value in values:
+        if value is not None:
+            repeats[seed].append(value)
+    return {seed: fmean(each) for seed, each in repeats.items()}
+
+
+def group_runs(runs: Iterable[Run], identity: Callable[[Run], Any]) -> list[list[Run]]:
+    """The runs with an equal JSON value of `identity`, in an order that depends on those values alone."""
+    groups = defaultdict(list)
+    for run in runs:
+        groups[json.dumps(identity(run), sort_keys=True)].append(run)
+    return [groups[key] for key in sorted(groups)]
+
+
+def group_rows(runs: Iterable[Run]) -> list[Row]:
+    return [Row(group) for group in group_runs(runs, lambda run: [run.method, run.settings])]
+
+
+def shared_settings(run: Run) -> dict[str, Any]:
+    """The settings that belong to no method."""
+    return {key: value for key, value in run.settings.items() if key.partition(".")[0] in SHARED_SECTIONS}
+
+
+def spell(value: Any) -> str:
+    """A setting's value as it is typed after --set."""
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def commonest(values: Iterable[str]) -> str | None:
+    """The value that occurs more often than any other, if one does."""
+    (first, most), (_, next_most) = [*Counter(values).most_common(2), (None, 0), (None, 0)][:2]
+    return first if most > next_most else None
+
+
+def label_rows(
+    rows: Sequence[Row], defaults: Mapping[str, Any] | None = None, always: Collection[str] = ()
+) -> list[str]:
+    """Label each row with its method and the settings that set it apart, and return those that go without saying.
+
+    A value goes without saying if it is in `defaults`, or else if it is the commonest. Keys in `always` are shown.
+    """
+    peers: dict[tuple[str, str], list[str]] = defaultdict(list)
+    spelled = [{_peer_group(row, key): spell(value) for key, value in sorted(row.settings.items())} for row in rows]
+    for settings in spelled:
+        for group, value in settings.items():
+            peers[group].append(value)
+    defaults = defaults or {}
+    usual: dict[tuple[str, str], str | None] = {}
+    for (key, preset), values in peers.items():
+        if key in always:
+            usual[key, preset] = None
+        elif len(set(values)) > 1:
+            usual[key, preset] = spell(defaults[key]) if key in defaults and not preset else commonest(values)
+    for row, settings in zip(rows, spelled, strict=True):
+        shown = [f"{group[0]}={value}" for group, value in settings.items() if usual.get(group, value) != value]
+        row.label = " ".join([row.method, *shown])
+    # Rows of two versions can differ in nothing but a setting that one of them lacks.
+    uses = Counter(row.label for row in rows)
+    for row in rows:
+        if uses[row.label] > 1:
+            row.label += f" ({digest(row.settings)[:6]})"
+    return sorted(f"{key}={value}{preset and f' in {preset}'}" for (key, preset), value in usual.items() if value)
+
+
+def _peer_group(row: Row, key: str) -> tuple[str, str]:
+    """A preset such as `ogl-guard` names its `ogl` settings already, so they are compared within that preset only."""
+    family = key.partition(".")[0] + "-"
+    return key, next((part for part in row.method.split("+") if part.startswith(family)), "")

@@ -1,0 +1,27 @@
+"""The table against which a run was measured, if this machine holds it. A report never downloads."""
+
+import logging
+
+from bench.data.official import OFFICIAL
+from bench.data.table import EXTRACT, Table, imported_table_path, load_table
+from bench.reports.records import Run
+from methods.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def table_at_hand(run: Run) -> Table | None:
+    if run.table is None:
+        return None
+    choice = str(run.settings.get("data.table", "auto"))
+    is_held = imported_table_path().exists() or all(file.path.is_file() for file in EXTRACT.values())
+    try:
+        if run.data.name in OFFICIAL and choice == "auto" and not is_held:
+            raise UserError("NAS-Bench-201 is not in the data folder. Get it with `oglbench data fetch`.")
+        table = load_table(str(run.settings.get("data.name", run.data.name)), choice)
+        if table.digest != run.table.digest:
+            raise UserError(f"The runs were measured against the table {run.table.digest}, and this is {table.digest}.")
+    except UserError as error:
+        log.warning("Left out the figure of predicted against true accuracy. %s", error)
+        return None
+    return table
