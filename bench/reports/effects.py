@@ -125,7 +125,7 @@ def _frame(ablations: Sequence[Ablation]) -> pd.DataFrame:
 def _section(ablation: Ablation, distinguishing: Collection[str]) -> Iterator[Block | None]:
     rows, metrics = ablation.rows, ablation.baselines.metrics
     runs = [run for row in rows for run in row.runs]
-    yield notes.heading(runs, "Effects on forgetting" if runs[0].kind == "forget" else "Effects on ranking")
+    yield notes.heading(runs)
     yield notes.protocol_note(rows, distinguishing)
     yield notes.truth_note(runs[0])
     yield main_table("Each combination of settings.", rows, [*metrics, TRAIN_SECONDS], {})
@@ -133,6 +133,6 @@ def _section(ablation: Ablation, distinguishing: Collection[str]) -> Iterator[Bl
         yield Bullets(remarks)
     yield differences_table(ablation.baselines, "baseline")
     yield differences_table(ablation.defaults, "default")
-    yield dots.means_figure("effects", rows, metrics, {})
+    yield dots.means_figure("effects-means", rows, metrics, {})
     yield dots.differences_figure("effects-vs-baseline", ablation.baselines, "baseline")
     yield dots.differences_figure("effects-vs-default", ablation.defaults, "default")

@@ -23,7 +23,8 @@ _SUMMARY_KEYS = {
 }
 
 
-def heading(runs: Sequence[Run], subject: str) -> Heading:
+def heading(runs: Sequence[Run]) -> Heading:
+    subject = "Forgetting in sequence" if runs[0].kind == "forget" else "Ranking"
     experiments = ", ".join(sorted({run.experiment for run in runs if run.experiment}))
     title = f"{subject} on {DATASET_TITLES.get(runs[0].data.name, runs[0].data.name)}"
     return Heading(f"{title}: {experiments}" if experiments else title)

@@ -12,7 +12,7 @@ from bench.data.table import load_table
 from bench.measuring.ranking import Metrics, mean_pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
 from bench.reports import metrics, notes
-from bench.reports.document import Bullets, Code, Document, Table, Text
+from bench.reports.document import Block, Bullets, Code, Document, Table, Text
 from bench.reports.prediction_files import read_predictions
 from bench.reports.tables import reference_cells
 from bench.space.architecture import ALL, index, to_string
@@ -53,7 +53,7 @@ class Assessment:
             remarks.append([f"Left out, because the table lacks them: {self.unmatched:,} architectures."])
         if (self.measured["kendall_tau_high"] or 0) < 0:
             remarks.append(["Tau is negative. A higher score must mean better: if these are losses, negate them."])
-        blocks = [
+        blocks: list[Block] = [
             notes.table_note(self.table.name, self.table.digest, self.table.is_nas_bench_201, self.dataset),
             self._table(f"Ranking of {count} architectures, with tau's 95% interval.", [*shown, metrics.PRECISION]),
             self._table("Test accuracy (%) and regret of the pick.", metrics.picks_on(list(self.table.test))),

@@ -7,7 +7,7 @@ from bench.reports import formats, metrics, notes
 from bench.reports.document import Block, Bullets, Cell, Code, Document, Table, Text, section
 from bench.reports.figures import cells, dots, forgetting, supernet
 from bench.reports.leaderboard import leaderboard_frame
-from bench.reports.rankings import Ranking, rank
+from bench.reports.rankings import DEFAULT_BASELINE, Ranking, rank
 from bench.reports.records import load_runs
 from bench.reports.sequences import sequence_blocks
 from bench.reports.tables import GAP, count_cell, differences_table, main_table, means_table, number_cell
@@ -39,14 +39,13 @@ def report_document(folders: Sequence[Path], format: str = "md", baseline: str |
 
 
 def _section(ranking: Ranking, distinguishing: Collection[str], detailed: bool) -> Iterator[Block | None]:
-    is_sequence = ranking.first.kind == "forget"
-    yield notes.heading(ranking.runs, "Forgetting in sequence" if is_sequence else "Ranking")
+    yield notes.heading(ranking.runs)
     yield notes.protocol_note(ranking.rows, distinguishing)
     yield notes.truth_note(ranking.first)
     yield _leaders(ranking)
-    yield Bullets([_verdict(ranking), *notes.row_notes(ranking.rows, ranking.usual_settings)])
+    yield Bullets([_verdict(ranking), *_unpaired(ranking), *notes.row_notes(ranking.rows, ranking.usual_settings)])
     yield differences_table(ranking.baselines, "baseline")
-    yield from _sequence_blocks(ranking) if is_sequence else _supernet_blocks(ranking, detailed)
+    yield from _sequence_blocks(ranking) if ranking.first.kind == "forget" else _supernet_blocks(ranking, detailed)
     if detailed:
         yield means_table("Cost of a run, as means over seeds.", ranking.rows, metrics.COSTS, intervals=False)
 
@@ -73,6 +72,14 @@ def _verdict(ranking: Ranking) -> Text:
     return ["Winner: ", Code(ranking.winner.label), f" {merit} than every other method, at 95% confidence."]
 
 
+def _unpaired(ranking: Ranking) -> list[Text]:
+    """A note on the rows that are neither compared with a baseline nor serve as one."""
+    paired = {*ranking.baselines.against, *ranking.baselines.against.values()}
+    labels = [row.label for row in ranking.rows if row not in paired and row.method != DEFAULT_BASELINE]
+    note = ["No baseline among these runs for ", Code(", ".join(labels)), ". Name one with ", Code("--baseline"), "."]
+    return [note] if labels and len(ranking.rows) > 1 else []
+
+
 def _supernet_blocks(ranking: Ranking, detailed: bool) -> Iterator[Block | None]:
     rows, references = ranking.rows, ranking.references
     yield means_table(
@@ -85,7 +92,7 @@ def _supernet_blocks(ranking: Ranking, detailed: bool) -> Iterator[Block | None]
     # Without its accuracy in a table, the pick itself is the result.
     if picks and not any(row.values(metrics.pick_accuracy(ranking.first.data.name).key) for row in rows):
         yield Bullets([[Code(row.label), f", seed {run.seed}, picked ", Code(run.selected)] for row, run in picks])
-    yield dots.means_figure("leaderboard", rows, ranking.baselines.metrics, references)
+    yield dots.means_figure("means", rows, ranking.baselines.metrics, references)
     if not detailed:
         return
     yield supernet.tau_over_training(rows)

@@ -62,7 +62,7 @@ def plot_curves(axes: "Axes", curves: Mapping[int, Curve]) -> None:
         lower, upper = curve.means - curve.margins, curve.means + curve.margins
         # The means alone set the scale: with two seeds a band is thirteen standard errors wide.
         limits = axes.dataLim.frozen()
-        axes.fill_between(curve.steps, lower, upper, color=colour, alpha=0.1, linewidth=0)
+        axes.fill_between(curve.steps, lower, upper, color=colour, alpha=min(0.14, 0.3 / len(curves)), linewidth=0)
         axes.dataLim.set(limits)
     axes.margins(x=0.02, y=0.12)
     axes.set_xlabel("Step")

@@ -75,7 +75,10 @@ def _lined_panels(canvas: "Canvas", labels: Sequence[str], metrics: Sequence[Met
         axes.set(title=metric.title, ylim=(len(labels) - 0.5, -0.5), yticks=[])
         axes.hlines(range(len(labels)), 0, 1, "#e8e8e8", linewidth=0.8, transform=axes.get_yaxis_transform(), zorder=0)
         axes.locator_params("x", nbins=4)
+        axes.spines["left"].set_visible(False)
     all_axes[0].set_yticks(range(len(labels)), [wrap(label) for label in labels])
+    all_axes[0].tick_params("y", length=0)
+    canvas.set_layout_engine("constrained", wspace=0.07)
     return all_axes
 
 

@@ -27,6 +27,7 @@ from bench.space import architecture
 from methods.errors import UserError
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure as Canvas
 
 SMOOTHED_POINTS = 12
@@ -90,10 +91,7 @@ def quality_against_cost(rows: Sequence[Row], quality: Metric, references: Refer
         for position, (cost, found) in points.items():
             style: dict[str, Any] = series_style(position) | {"linestyle": "", "markersize": 7}
             axes.errorbar(cost.mean, found.mean, np.nan_to_num(found.margin), **style)
-        for name, values in references.items():
-            if (value := values.get(quality.key)) is not None:
-                axes.axhline(value, color=GREY, linewidth=0.7, linestyle=":")
-                axes.text(1.005, value, name, color=GREY, size=8, va="center", transform=axes.get_yaxis_transform())
+        _mark_references(axes, references, quality)
         axes.update_datalim([(0, 0)], updatey=False)
         axes.autoscale_view()
         axes.set(xlabel="Training time (s)", ylabel=quality.title, xlim=(0, None))
@@ -101,6 +99,18 @@ def quality_against_cost(rows: Sequence[Row], quality: Metric, references: Refer
 
     caption = "Quality against cost, with 95% intervals over seeds." + shown_note(len(shown), len(rows))
     return Figure("quality-against-cost", caption, grid_size(1, 1, 3.6, len(shown)), draw) if points else None
+
+
+def _mark_references(axes: "Axes", references: References, metric: Metric) -> None:
+    levels = sorted((value, name) for name in references if (value := references[name].get(metric.key)) is not None)
+    for value, _ in levels:
+        axes.axhline(value, color=GREY, linewidth=0.7, linestyle=":")
+    bottom, top = axes.get_ylim()
+    height = -np.inf
+    for value, name in levels:
+        # Close lines push their names apart.
+        height = max(value, height + 0.05 * (top - bottom))
+        axes.text(1.005, height, name, color=GREY, size=8, va="center", transform=axes.get_yaxis_transform())
 
 
 def _first_scored(row: Row) -> Run | None:

@@ -1,0 +1,51 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from bench.cli.reports import report, score
+from tests.reports.synthetic import results, save, save_scores, save_table
+
+app = typer.Typer()
+app.command()(report)
+app.command()(score)
+
+
+def output(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_report_prints_and_writes_only_where_it_is_told_to(tmp_path):
+    save(tmp_path / "runs", results("randomnas", [0.1, 0.3]) + results("gdas", [0.5, 0.7]))
+    before = set(tmp_path.rglob("*"))
+    text = output("report", tmp_path / "runs")
+    assert "0.600 ± 1.271" in text
+    assert ".png" not in text
+    assert set(tmp_path.rglob("*")) == before
+    assert (
+        output("report", tmp_path / "runs", "--format", "csv", "--out", tmp_path)
+        == (tmp_path / "leaderboard.csv").read_text()
+    )
+    rows = json.loads(output("report", tmp_path / "runs", "--json", "--baseline", "gdas"))
+    assert [row["kendall_tau_vs_baseline"] for row in rows] == [None, pytest.approx(-0.4)]
+
+
+def test_score_reads_a_runs_own_scores(tmp_path, data_folder):
+    save_scores(tmp_path, {cell: accuracy % 7 - accuracy for cell, accuracy in save_table(data_folder).items()})
+    summary = json.loads(output("score", tmp_path / "scores.csv", "--json"))
+    text = output("score", tmp_path / "scores.csv")
+    assert summary["kendall_tau"] < -0.5
+    assert all(part in text for part in (f"{summary['kendall_tau']:.3f}", "negate them", *summary["references"]))
+
+
+def test_reports_need_no_torch_and_the_commands_load_nothing_heavy():
+    script = """
+import sys, bench.cli.reports
+assert not {"pandas", "matplotlib", "scipy"} & set(sys.modules)
+import bench.reports.publish, bench.reports.effects, bench.reports.predictions
+assert not {"torch", "mlflow", "matplotlib"} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
