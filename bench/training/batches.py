@@ -73,7 +73,9 @@ class Feed:
             count, offsets = len(self.pixels), 2 * self.pixels.padding + 1
             shuffle = stream(self.seed, f"{self.purpose} order", epoch).permutation(count)
             self.order = shuffle if order is None else np.resize(np.asarray(order, np.int64), count)
-            moves = stream(self.seed, f"{self.purpose} augmentation", epoch).integers((offsets, offsets, 2), size=(count, 3))
+            moves = stream(self.seed, f"{self.purpose} augmentation", epoch).integers(
+                (offsets, offsets, 2), size=(count, 3)
+            )
             self.moves = torch.from_numpy(moves)
         self.drawn += 1
         part = slice(step * self.batch_size, (step + 1) * self.batch_size)

@@ -1,0 +1,62 @@
+"""The commands as Python functions that return DataFrames."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bench.data import table as tables
+from bench.reports.leaderboard import leaderboard
+from bench.reports.publish import write_report
+from bench.reports.records import runs_frame
+
+Methods = str | Sequence[str] | None
+Seeds = str | Iterable[int] | None
+Changes = Mapping[str, Any] | None
+
+
+def run(
+    experiment: str | Path, methods: Methods = None, seeds: Seeds = None, settings: Changes = None, **options: Any
+) -> pd.DataFrame:
+    """Train and rank, with one row for each run.
+
+    `settings` has dotted keys, such as `{"train.epochs": 10}`. `options` are `out`, `device`, `jobs` and the other
+    fields of `bench.running.options.Options`.
+    """
+    from bench.experiments.commands import prepare, run_experiment
+
+    return runs_frame(run_experiment(*prepare("run", experiment, methods, seeds, settings, **options), "rank"))
+
+
+def forget(
+    experiment: str | Path, methods: Methods = None, seeds: Seeds = None, settings: Changes = None, **options: Any
+) -> pd.DataFrame:
+    """Train architectures in turn, with one row for each run. The arguments are those of `run`."""
+    from bench.experiments.commands import prepare, run_experiment
+
+    return runs_frame(run_experiment(*prepare("forget", experiment, methods, seeds, settings, **options), "forget"))
+
+
+def truth(experiment: str | Path, seeds: Seeds = None, settings: Changes = None, **options: Any) -> pd.DataFrame:
+    """Train and save a table for the experiment's images, with one row for each architecture and seed."""
+    from bench.experiments.commands import prepare, train_truth
+
+    results, _ = train_truth(*prepare("truth", experiment, None, seeds, settings, **options))
+    rows = [(cell, each["seed"], *pair) for each in results for cell, pair in each.get("rows", {}).items()]
+    return pd.DataFrame(rows, columns=["arch", "seed", "valid", "test"])
+
+
+def report(
+    *folders: str | Path, out: str | Path | None = None, format: str = "md", baseline: str | None = None
+) -> pd.DataFrame:
+    """The leaderboard. With `out`, the document and its figures are saved there too."""
+    paths = [Path(folder) for folder in folders]
+    if out is not None:
+        write_report(paths, Path(out), format, baseline)
+    return leaderboard(paths, baseline)
+
+
+def query(arch: str, dataset: str = "cifar10", table: str = "auto") -> pd.DataFrame:
+    """One architecture's validation and test accuracy, with one row for each data set."""
+    return pd.DataFrame.from_dict(tables.query(arch, dataset, table), orient="index")

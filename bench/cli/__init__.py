@@ -1,0 +1,34 @@
+"""The `oglbench` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
+
+import os
+import sys
+
+import typer
+
+from bench.cli import catalogue, data, reports, training
+from methods.errors import UserError
+
+app = typer.Typer(
+    help="Benchmark and ablate weight-sharing architecture search on NAS-Bench-201.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (training.run, training.forget, reports.report, reports.score, catalogue.query, training.truth):
+    app.command()(command)
+app.command("list")(catalogue.list_)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    # Last, so that `module:Class` finds a plug-in in the working directory and no file there hides a library.
+    sys.path.append(os.curdir)
+    try:
+        app(prog_name="oglbench")
+    except UserError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except OSError as error:
+        typer.echo(f"Error: {error}. Finished runs are kept: mend this, and run the command again.", err=True)
+        sys.exit(1)

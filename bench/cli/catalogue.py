@@ -1,0 +1,61 @@
+"""`oglbench query` and `oglbench list`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from bench.cli.options import AsJson
+
+
+def query(
+    arch: Annotated[str, typer.Argument(metavar="ARCH", help="An architecture string, in quotes.")],
+    dataset: Annotated[
+        str, typer.Option(help="digits, or your own images, for a table other than NAS-Bench-201.")
+    ] = "cifar10",
+    table: Annotated[str, typer.Option(help="A table file, or auto for the data set's own.")] = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Look up the ground truth of one architecture."""
+    from bench.data import table as tables
+
+    found = tables.query(arch, dataset, table)
+    if as_json:
+        typer.echo(json.dumps(found))
+        return
+    typer.echo(f"{'':<12}{'valid':>8}{'test':>8}")
+    for name, accuracy in found.items():
+        typer.echo(f"{name:<12}{accuracy['valid']:>8.3f}{accuracy['test']:>8.3f}")
+
+
+def list_(as_json: AsJson = False) -> None:
+    """Show the methods, the bundled experiments, and every setting with its default."""
+    from bench.experiments.catalogue import catalogue
+
+    listed = catalogue()
+    if as_json:
+        typer.echo(json.dumps(listed, indent=1))
+        return
+    for role, title in (("sampler", "Samplers"), ("add-on", "Add-ons, as in gdas+ogl"), ("broken", "Broken plug-ins")):
+        if methods := {name: method for name, method in listed["methods"].items() if method["role"] == role}:
+            typer.echo(f"{title}\n")
+        for name, method in methods.items():
+            typer.echo(f"  {name:<13}{method['rule']}")
+            if role != "broken":
+                uniform = " Uniform, so it suits `oglbench forget`." if method["uniform"] else ""
+                settings = " ".join(f"{key}={_typed(value)}" for key, value in method["settings"].items())
+                typer.echo(f"{'':<15}Paper: {method['paper']}. Passes a step: {method['passes']}.{uniform}")
+                typer.echo(f"{'':<15}{settings}\n")
+    typer.echo("Experiments\n")
+    for name, description in listed["experiments"].items():
+        typer.echo(f"  {name:<13}{description}")
+    typer.echo("\nSettings, for --set KEY=VALUE or an experiment file\n")
+    for key, about in listed["settings"].items():
+        typer.echo(f"  {key + '=' + _typed(about['default']):<36} {about['description']}")
+
+
+def _typed(value: object) -> str:
+    """A value as it is written after --set."""
+    if value is None:
+        return "(unset)"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,58 @@
+"""The options that every command which trains has in common."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
+
+
+def _shared(
+    experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A bundled name or a TOML file.")],
+    *,
+    methods: Annotated[
+        str | None, typer.Option(metavar="A,B+C", help="Methods to run: a sampler, and add-ons after a plus.")
+    ] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="0,1", help="Seeds to run.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; see `oglbench list`.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Gets the run folders.", show_default="runs/...")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    jobs: Annotated[int | None, typer.Option(help="Runs at a time.", show_default="as the cores or GPUs allow")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Do only this share of the runs; I from 0.")] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Save and stop then. The same command goes on.")
+    ] = None,
+    checkpoint_seconds: Annotated[float, typer.Option(help="Time between checkpoints.")] = 30.0,
+    mlflow: Annotated[bool, typer.Option(help="Mirror the runs to MLflow.")] = True,
+) -> None:
+    """Only the signature is used."""
+
+
+def trains(command: Callable[..., None]) -> Callable[..., None]:
+    """Give the shared options to `command(experiment, options, *, its_own_options)`, already loaded and checked."""
+    shared = inspect.signature(_shared).parameters
+    first, *rest = shared.values()
+    own = [each for each in inspect.signature(command).parameters.values() if each.kind is each.KEYWORD_ONLY]
+
+    @functools.wraps(command)
+    def with_shared_options(**given: Any) -> None:
+        from bench.experiments.commands import prepare
+        from bench.experiments.experiment import parse_assignments
+
+        common = {name: given.pop(name) for name in shared}
+        settings = parse_assignments(common.pop("assignments") or [])
+        command(*prepare(command.__name__, settings=settings, **common), **given)
+
+    parameters = [first, *own, *rest]
+    vars(with_shared_options)["__signature__"] = inspect.Signature(parameters)
+    with_shared_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    del with_shared_options.__wrapped__
+    return with_shared_options

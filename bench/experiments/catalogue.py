@@ -1,0 +1,47 @@
+"""What can be run: methods, experiments and settings."""
+
+import inspect
+from typing import Any
+
+from bench.experiments.experiment import bundled_names, load_experiment
+from bench.experiments.settings import SECTIONS
+from methods.contract import Sampler
+from methods.errors import UserError
+from methods.registry import known_parts, load_part
+from methods.settings import Settings
+
+
+def catalogue() -> dict[str, dict[str, Any]]:
+    methods: dict[str, Any] = {}
+    sections = dict(SECTIONS)
+    for name in known_parts():
+        try:
+            loaded = load_part(name)
+        except UserError as error:
+            methods[name] = {"role": "broken", "rule": str(error)}
+            continue
+        part = loaded.part
+        sections.setdefault(loaded.section, part.Settings)
+        methods[name] = {
+            "role": "sampler" if issubclass(part, Sampler) else "add-on",
+            "rule": (inspect.getdoc(part) or "").partition("\n")[0],
+            "paper": part.paper or "none",
+            "passes": part.passes,
+            "uniform": getattr(part, "uniform", False),
+            "settings": {key: about["default"] for key, about in _settings(loaded.section, part.Settings).items()},
+        }
+    return {
+        "methods": methods,
+        "experiments": {name: load_experiment(name).description for name in bundled_names()},
+        "settings": {key: about for name, model in sections.items() for key, about in _settings(name, model).items()},
+    }
+
+
+def _settings(section: str, model: type[Settings]) -> dict[str, dict[str, Any]]:
+    return {
+        f"{section}.{name}": {
+            "default": None if field.is_required() else field.default,
+            "description": field.description,
+        }
+        for name, field in model.model_fields.items()
+    }

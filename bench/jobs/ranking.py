@@ -1,0 +1,145 @@
+"""Train a supernet, let the method pick, and score architectures against the table."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bench.data.table import Table, find_table
+from bench.experiments.spec import RunSpec
+from bench.jobs.job import Job, Outcome, Tick
+from bench.measuring.monitor import Monitor, spread
+from bench.measuring.ranking import kendall_tau, pick_metrics, rank_metrics
+from bench.measuring.references import reference_rows
+from bench.measuring.scoring import ScoreBook, Scores, oriented
+from bench.measuring.settings import EvaluationSettings
+from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, index, to_string
+from bench.space.subsets import is_for_tuning, shuffled
+from bench.training.trainer import Trainer
+from methods.contract import Judge, Sampler
+from methods.errors import UserError
+
+CURVE_POINTS = 100
+
+
+def known_architectures(dataset: str, table: Table | None) -> list[Architecture]:
+    return list(ALL) if table is None else [ALL[at] for at in np.flatnonzero(~np.isnan(table.valid[dataset]))]
+
+
+def scored_architectures(evaluation: EvaluationSettings, dataset: str, table: Table | None) -> list[Architecture]:
+    """The same for every method and seed."""
+    wanted = math.inf if evaluation.architectures == "all" else evaluation.architectures
+    chosen: list[Architecture] = []
+    for architecture in shuffled(known_architectures(dataset, table)):
+        if len(chosen) >= wanted:
+            break
+        if evaluation.split == "all" or is_for_tuning(architecture) == (evaluation.split == "tuning"):
+            chosen.append(architecture)
+    if not chosen:
+        raise UserError(f"The table has no architecture in the {evaluation.split} split. Raise truth.architectures.")
+    return chosen
+
+
+def checked_pick(sampler: Sampler, judge: Judge) -> Architecture:
+    pick = tuple(map(operator.index, sampler.pick(judge)))
+    if len(pick) != len(EDGES) or not all(0 <= operation < len(OPERATIONS) for operation in pick):
+        raise ValueError(f"pick() gave {pick}, which is not a path of the search space")
+    return pick
+
+
+class RankingJob(Job):
+    def __init__(self, spec: RunSpec) -> None:
+        super().__init__(spec)
+        config, self.dataset = self.config, self.workload.images.name
+        self.table = find_table(self.workload.images, config.data.table if spec.table else "none")
+        self.require_unchanged("table", self.table and self.table.digest, spec.table and spec.table["digest"])
+        self.is_tuning = config.evaluation.split == "tuning"
+        self.truth = self.table and (self.table.valid if self.is_tuning else self.table.test)[self.dataset]
+        self.architectures = scored_architectures(config.evaluation, self.dataset, self.table)
+        self.trainer = Trainer(self.workload, config.network, config.train, self.parts, spec.seed)
+        self.book = ScoreBook(self.scorer(self.trainer.supernet, config.evaluation.images))
+        self.monitor = Monitor(
+            config.monitor,
+            self.scorer(self.trainer.supernet, config.monitor.images),
+            self.architectures[: config.monitor.panel],
+            self.truth,
+            config.evaluation.score,
+            self.trainer.context.steps,
+            spec.seed,
+        )
+        self.trained: dict[str, Any] | None = None
+        self.selection: dict[str, Any] | None = None
+
+    def run(self, tick: Tick) -> Outcome:
+        with self.clocks.running("train"):
+            self._train(tick)
+        # A pick that is interrupted starts again from this state, with the scores that it already has.
+        self.trained = self.trained or self.trainer.state_dict()
+        with self.clocks.running("selection"):
+            self.selection = self.selection or self._select(tick)
+        with self.clocks.running("scoring"):
+            scores = self.book.scores(self.architectures, lambda done, total: tick("scoring", done, total))
+        return self._outcome(scores, self.selection["pick"], self.selection["metrics"])
+
+    def _train(self, tick: Tick) -> None:
+        context = self.trainer.context
+        logged = spread(CURVE_POINTS, context.steps)
+        while context.step < context.steps:
+            routes = self.trainer.step()
+            if context.step in logged:
+                with self.clocks.running("monitoring"):
+                    self.log(context.step, self.trainer.take_curves())
+            if self.config.monitor.enabled and context.step in self.monitor.due:
+                with self.clocks.running("monitoring"):
+                    self.log(context.step, self.monitor.measure(context.step, routes[0]))
+            tick("training", context.step, context.steps)
+
+    def _select(self, tick: Tick) -> dict[str, Any]:
+        def scores(paths: Sequence[Architecture]) -> list[Scores]:
+            cells = [tuple(map(int, path)) for path in paths]
+            return self.book.scores(cells, lambda done, total: tick("picking", done, total))
+
+        costs = self.trainer.costs()
+        known = known_architectures(self.dataset, self.table)
+        judge = Judge(
+            lambda paths: oriented(scores(paths), self.config.evaluation.score),
+            known if len(known) < len(ALL) else None,
+        )
+        pick = checked_pick(self.trainer.method.sampler, judge)
+        return {"pick": pick, "metrics": costs | {"selected_valid_accuracy": scores([pick])[0].accuracy}}
+
+    def _outcome(self, scores: list[Scores], pick: Architecture, costs: dict[str, Any]) -> Outcome:
+        ranked = oriented(scores, self.config.evaluation.score)
+        rows = [
+            (to_string(architecture), float(score), *each)
+            for architecture, score, each in zip(self.architectures, ranked, scores, strict=True)
+        ]
+        metrics = costs | (self.monitor.summary() if self.config.monitor.enabled else {})
+        fields: dict[str, Any] = {"selected": to_string(pick)}
+        if self.table is None or self.truth is None:
+            return Outcome(metrics, fields, rows)
+        truth = self.truth[[index(architecture) for architecture in self.architectures]]
+        ranking = rank_metrics(self.architectures, ranked, self.truth)
+        ranking |= {f"kendall_tau_{name}": kendall_tau(oriented(scores, name), truth) for name in Scores._fields}
+        if self.is_tuning:
+            return Outcome({f"valid_{name}": value for name, value in ranking.items()} | metrics, fields, rows)
+        reported = np.array([not is_for_tuning(architecture) for architecture in self.architectures])
+        ranking["kendall_tau_reporting"] = kendall_tau(ranked[reported], truth[reported])
+        fields["references"] = reference_rows(self.architectures, self.table, self.dataset)
+        return Outcome(ranking | pick_metrics(pick, self.table) | metrics, fields, rows)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {
+            "trainer": self.trained or self.trainer.state_dict(),
+            "monitor": self.monitor.state_dict(),
+            "scores": dict(self.book.known),
+            "selection": self.selection,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.trainer.load_state_dict(state["trainer"])
+        self.monitor.load_state_dict(state["monitor"])
+        self.book.known, self.selection = state["scores"], state["selection"]

@@ -1,0 +1,34 @@
+"""A run's state on disk."""
+
+import io
+import logging
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bench.files import atomic_file
+
+
+def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    # Through memory, because torch's own writer reports a full disk as a RuntimeError about stream positions.
+    torch.save(state, content := io.BytesIO())
+    with atomic_file(path) as file:
+        file.write(content.getbuffer())
+
+
+def load_checkpoint(path: Path) -> dict[str, Any] | None:
+    """None if there is none or it is damaged. A run that starts again from its first step ends with the same bits."""
+    if not path.exists():
+        return None
+    try:
+        # torch.load does not verify the archive's checksums.
+        with zipfile.ZipFile(path) as archive:
+            if member := archive.testzip():
+                raise zipfile.BadZipFile(f"wrong checksum in {member}")
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError) as error:
+        logging.getLogger(__name__).warning("%s is damaged (%s), so the run starts again.", path, error)
+        return None

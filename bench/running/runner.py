@@ -1,0 +1,156 @@
+"""Hands runs to a pool, skips those that are finished, and tells the observers."""
+
+import math
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+from filelock import FileLock, Timeout
+
+from bench.experiments import folder as files
+from bench.experiments.plan import Planner
+from bench.experiments.spec import RunSpec
+from bench.running.local import Event, LocalPool
+from bench.running.options import Options
+from bench.running.progress import ProgressBars
+from methods.errors import UserError
+
+Result = dict[str, Any]
+WAIT_SECONDS = 0.5
+
+
+class Pool(Protocol):
+    def slots(self, threads: int) -> int: ...
+
+    def launch(
+        self, spec: RunSpec, folder: Path, slot: int, listener: Callable[[Event], None], should_stop: Callable[[], bool]
+    ) -> Result | None:
+        """Do the run and return its result, or None if another command has it."""
+
+    def close(self) -> None: ...
+
+
+class Observer(Protocol):
+    """Called from several threads. It must neither block nor raise."""
+
+    def progressed(self, spec: RunSpec, folder: Path, event: Event) -> None: ...
+
+    def ended(self, spec: RunSpec, folder: Path, result: Result) -> None:
+        """Also called for a run that was finished before this command."""
+
+    def close(self) -> None: ...
+
+
+class Runner:
+    """Plan with `planner` first, and then enter it: nothing is written until then."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.deadline = time.monotonic() + (options.time_limit or math.inf)
+        self.interrupted = threading.Event()
+        self.planner = Planner(options.device)
+
+    def __enter__(self) -> Self:
+        options = self.options
+        try:
+            options.out.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=options.out).close()
+        except OSError as error:
+            raise UserError(f"Cannot write to {options.out}: {error.strerror}. Choose another --out.") from None
+        with ExitStack() as opened:
+            self.pool: Pool = LocalPool(self.planner.device, options.jobs, options.checkpoint_seconds)
+            opened.callback(self.pool.close)
+            self.bars = ProgressBars(options.progress)
+            self.observers: list[Observer] = [self.bars]
+            for observer in self.observers:
+                opened.callback(observer.close)
+            self._opened = opened.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._opened.close()
+
+    def should_stop(self) -> bool:
+        return self.interrupted.is_set() or time.monotonic() >= self.deadline
+
+    def folder(self, spec: RunSpec) -> Path:
+        return self.options.out / spec.folder_name
+
+    def run(self, specs: Sequence[RunSpec]) -> list[Result]:
+        """The results of this shard's runs, in their order. On Ctrl-C the runs save before it is raised again."""
+        mine = specs[self.options.share()]
+        if not mine:
+            return []
+        self.bars.expect(len(mine))
+        queue, results = deque((spec, False) for spec in mine), {}
+
+        def work(slot: int) -> None:
+            while not self.should_stop():
+                try:
+                    spec, was_busy = queue.popleft()
+                except IndexError:
+                    return
+                if was_busy:
+                    time.sleep(WAIT_SECONDS)
+                if (result := self.run_one(spec, slot)) is not None:
+                    results[spec.id] = result
+                    continue
+                if not was_busy:
+                    self.bars.waiting(spec)
+                queue.append((spec, True))
+
+        self.in_slots(work, min(len(mine), self.pool.slots(max(spec.config["train"]["threads"] for spec in mine))))
+        return [results.get(spec.id) or files.read_result(self.folder(spec)) or files.new_result(spec) for spec in mine]
+
+    def in_slots(self, work: Callable[[int], None], slots: int) -> None:
+        """Call `work` once for each slot, all at once. An error or Ctrl-C stops the runs before it is raised."""
+        with ThreadPoolExecutor(slots) as threads:
+            try:
+                for future in [threads.submit(work, slot) for slot in range(slots)]:
+                    future.result()
+            except BaseException:
+                self.interrupted.set()
+                raise
+
+    def run_one(
+        self,
+        spec: RunSpec,
+        slot: int,
+        listener: Callable[[Event], None] = lambda event: None,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> Result | None:
+        """The result, or None if another command has the run."""
+        folder = self.folder(spec)
+
+        def progressed(event: Event) -> None:
+            listener(event)
+            for observer in self.observers:
+                observer.progressed(spec, folder, event)
+
+        try:
+            result = files.finished_result(folder)
+            if result is None and not _is_taken(folder):
+                result = self.pool.launch(spec, folder, slot, progressed, lambda: self.should_stop() or should_stop())
+        except OSError as error:
+            result = files.new_result(spec) | {"error": str(error)}
+        if result is not None:
+            for observer in self.observers:
+                observer.ended(spec, folder, result)
+        return result
+
+
+def _is_taken(folder: Path) -> bool:
+    """Saves starting a process only to find the lock held. The worker's own lock is the one that counts."""
+    if not folder.is_dir():
+        return False
+    try:
+        with FileLock(folder / files.LOCK, timeout=0):
+            return False
+    except Timeout:
+        return True
