@@ -25,6 +25,7 @@ class WPL(AddOn):
         self.fisher = {weight: torch.zeros_like(weight) for weight in self.weights}
         self.anchor = {weight: weight.detach().clone() for weight in self.weights}
         self.latest: list[Route] = []
+        self.penalty = torch.zeros(())
 
     @torch.no_grad()
     def after_backward(self, step: Step) -> None:
@@ -44,12 +45,17 @@ class WPL(AddOn):
         batch, decay = self.context.validation_batch(), self.settings.fisher_decay
         loss = torch.stack([self.context.loss(batch, route) for route in self.latest]).mean()
         gradients = torch.autograd.grad(loss, self.weights, allow_unused=True)
+        self.penalty = self._penalty()
         for weight, gradient in zip(self.weights, gradients, strict=True):
             self.anchor[weight].copy_(weight.detach())
             if gradient is not None:
                 self.fisher[weight].lerp_(gradient.square(), 1 - decay)
 
     @torch.no_grad()
-    def diagnostics(self) -> dict[str, float]:
+    def _penalty(self) -> Tensor:
         terms = [(self.fisher[weight] * (weight - self.anchor[weight]).square()).sum() for weight in self.weights]
-        return {"penalty": self.settings.alpha / 2 * torch.stack(terms).sum().item()}
+        return self.settings.alpha / 2 * torch.stack(terms).sum()
+
+    def diagnostics(self) -> dict[str, float]:
+        """The penalty just before the latest renewal, which sets it back to zero."""
+        return {"penalty": self.penalty.item()}
