@@ -25,5 +25,6 @@ def require_finite(values: "Tensor", what: str) -> "Tensor":
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or all of them."""
     names = sorted(known)
-    near = get_close_matches(name.lower(), names, n=1)
-    return f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(names)}."
+    spelling = {each.lower(): each for each in names}
+    near = get_close_matches(name.lower(), spelling, n=1)
+    return f"Did you mean '{spelling[near[0]]}'?" if near else f"Choose from: {', '.join(names)}."

@@ -9,8 +9,11 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
+from typing import get_args
 
-from methods.contract import AddOn, Part, Sampler
+from pydantic import ValidationError
+
+from methods.contract import AddOn, Part, Sampler, Trains
 from methods.errors import UserError, suggest
 from methods.method import section_of
 from methods.settings import Settings
@@ -132,6 +135,21 @@ def _check_contract(name: str, part: object) -> None:
         raise UserError(f"The plug-in '{name}' must define {' and '.join(missing)}.")
     if not (inspect.isclass(part.Settings) and issubclass(part.Settings, Settings)):
         raise UserError(f"The Settings of the plug-in '{name}' must be a subclass of methods.Settings.")
+    try:
+        part.Settings()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
+        raise UserError(f"Each setting of the plug-in '{name}' needs a valid default ({cause}).") from None
+    try:
+        inspect.signature(part).bind("context", "settings", "rng")
+    except TypeError:
+        raise UserError(f"The plug-in '{name}' must create its state in setup(), and not define __init__.") from None
+    kinds = get_args(Trains)
+    if issubclass(part, Sampler) and part.trains not in kinds:
+        raise UserError(f"The plug-in '{name}' must set trains to one of {kinds}.")
+    if issubclass(part, AddOn) and not (part.suits and all(kind in kinds for kind in part.suits)):
+        raise UserError(f"The plug-in '{name}' must set suits to a tuple of some of {kinds}.")
 
 
 def _source_digest(part: type[Part]) -> str:
