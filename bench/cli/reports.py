@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
+from bench.cli.options import AsJson
 
 
 def report(
@@ -18,7 +18,7 @@ def report(
     baseline: Annotated[
         str | None, typer.Option(metavar="METHOD", help="Compare every row with this one, not with its bare sampler.")
     ] = None,
-    as_json: JsonFlag = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print the leaderboard of finished runs, with intervals, paired differences and reference rows."""
     from bench.reports.publish import publish, report_document
@@ -38,7 +38,7 @@ def score(
     ],
     dataset: Annotated[str, typer.Option(help="cifar10, cifar100, imagenet16, digits or your own images.")] = "cifar10",
     table: Annotated[str, typer.Option(help="A table file, or auto for the data set's own.")] = "auto",
-    as_json: JsonFlag = False,
+    as_json: AsJson = False,
 ) -> None:
     """Measure anyone's predictions against the ground truth, beside the reference rows."""
     from bench.reports.formats import markdown

@@ -73,7 +73,7 @@ def _ablations(runs: Sequence[Run], varied: Sequence[str], defaults: Mapping[str
 
 
 def _ablation(runs: list[Run], varied: Sequence[str], defaults: Mapping[str, Any]) -> Ablation:
-    rows, metrics = group_rows(runs), compared_metrics(runs[0])
+    rows, metrics = group_rows(runs), compared_metrics(runs)
     usual_settings = label_rows(rows, defaults, always=varied if len(varied) <= MOST_KEYS_IN_EVERY_LABEL else ())
     by_method = defaultdict(list)
     for row in rows:

@@ -1,5 +1,7 @@
 """How reports name and round each metric, and which metrics they show together."""
 
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from bench.reports.records import Run
@@ -30,11 +32,6 @@ OTHER_TAUS = (
 )
 INHERITED_ACCURACY = Metric("selected_valid_accuracy", "Pick, inherited (%)", 2)
 
-LAGS = (1, 10, 100)
-FALLS = tuple(Metric(f"forgetting_accuracy_lag{lag}", f"Fall, lag {lag}", 2) for lag in LAGS)
-CONTROL_FALLS = tuple(
-    Metric(f"control_{fall.key}", f"Control, lag {lag}", 2) for fall, lag in zip(FALLS, LAGS, strict=True)
-)
 PEAK_DROP = Metric("peak_drop", "Peak drop", 2)
 FORGETTING = Metric("forgetting", "Forgetting (points)", 2)
 FINAL_ACCURACY = Metric("final_accuracy", "Final accuracy (%)", 2)
@@ -65,11 +62,26 @@ def picks_on(datasets: list[str]) -> list[Metric]:
     ]
 
 
-def compared_metrics(run: Run) -> list[Metric]:
+def lags(runs: Iterable[Run]) -> list[int]:
+    """The lags at which forgetting was measured, shortest first."""
+    keys = {key for run in runs for key in run.metrics}
+    return sorted(int(match[1]) for key in keys if (match := re.fullmatch(r"forgetting_accuracy_lag(\d+)", key)))
+
+
+def fall(lag: int) -> Metric:
+    return Metric(f"forgetting_accuracy_lag{lag}", f"Fall, lag {lag}", 2)
+
+
+def control_fall(lag: int) -> Metric:
+    return Metric(f"control_{fall(lag).key}", f"Control, lag {lag}", 2)
+
+
+def compared_metrics(runs: Sequence[Run]) -> list[Metric]:
     """The few metrics on which methods are tested against each other. The first is the one that ranks them."""
+    run = runs[0]
     if run.kind == "forget":
         return [FORGETTING, FINAL_ACCURACY]
     quality = (
         [TUNING_TAU if run.is_tuning else TAU, pick_accuracy(run.data.name)] if run.table else [INHERITED_ACCURACY]
     )
-    return [*quality, FALLS[-1], PEAK_DROP]
+    return [*quality, *map(fall, lags(runs)[-1:]), PEAK_DROP]

@@ -19,7 +19,7 @@ _SUMMARY_KEYS = {
         "train.lr",
         "evaluation.score",
     ),
-    "forget": ("data.size", "network.channels", "network.cells"),
+    "forget": ("data.size", "network.channels", "network.cells", "forget.steps", "forget.lr"),
 }
 
 
@@ -47,7 +47,7 @@ def protocol_note(rows: Sequence[Row], also: Collection[str]) -> Paragraph:
         for key in dict.fromkeys([*_SUMMARY_KEYS[runs[0].kind], *sorted(also)])
         if first.get(key) is not None and all(row.settings.get(key) == first[key] for row in rows)
     ]
-    if "train.steps" in keys:
+    if first.get("train.steps") is not None:  # it replaces the epochs
         keys = [key for key in keys if key != "train.epochs"]
     protocols = {run.protocol for run in runs}
     text = [f"Protocol {min(protocols)[:8]}" if len(protocols) == 1 else "Shared settings"]

@@ -173,6 +173,8 @@ def _number(score: Any) -> float:
         raise UserError(f"the score {score!r} is not a plain number. Write it like -1234.5.") from None
     if math.isnan(number):
         raise UserError("the score is missing. Add it, or delete the row.")
+    if math.isinf(number):
+        raise UserError(f"the score is {number}. Put a finite number in its place, or delete the row.")
     return number
 
 

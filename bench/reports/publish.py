@@ -81,25 +81,31 @@ def _unpaired(ranking: Ranking) -> list[Text]:
 
 
 def _supernet_blocks(ranking: Ranking, detailed: bool) -> Iterator[Block | None]:
-    rows, references = ranking.rows, ranking.references
+    rows, references, lags = ranking.rows, ranking.references, metrics.lags(ranking.runs)
     yield means_table(
         "Forgetting, in points: the fall in a just-trained architecture's accuracy so many steps later, "
-        "that of an untrained control, and the mean drop from the peak.",
+        "that of one not trained at that step, and the mean drop from the peak.",
         rows,
-        [*metrics.FALLS, *metrics.CONTROL_FALLS[0 if detailed else -1 :], metrics.PEAK_DROP, metrics.TRAIN_SECONDS],
+        [
+            *map(metrics.fall, lags),
+            *map(metrics.control_fall, lags if detailed else lags[-1:]),
+            metrics.PEAK_DROP,
+            metrics.TRAIN_SECONDS,
+        ],
     )
-    picks = [(row, run) for row in rows for run in row.finished if run.selected]
-    # Without its accuracy in a table, the pick itself is the result.
-    if picks and not any(row.values(metrics.pick_accuracy(ranking.first.data.name).key) for row in rows):
+    accuracy = metrics.pick_accuracy(ranking.first.data.name)
+    # Where no table has its accuracy, the pick itself is the result.
+    picks = [(row, run) for row in rows for run in row.finished if run.selected and run.metric(accuracy.key) is None]
+    if picks:
         yield Bullets([[Code(row.label), f", seed {run.seed}, picked ", Code(run.selected)] for row, run in picks])
     yield dots.means_figure("means", rows, ranking.baselines.metrics, references)
     if not detailed:
         return
     yield supernet.tau_over_training(rows)
-    yield supernet.forgetting_over_training(rows)
+    yield supernet.forgetting_over_training(rows, lags)
     yield supernet.predicted_against_true(rows)
     yield supernet.quality_against_cost(rows, ranking.headline, references)
-    yield cells.chosen_cells(rows, metrics.pick_accuracy(ranking.first.data.name))
+    yield cells.chosen_cells(rows, accuracy)
     others = [metrics.SPEARMAN, metrics.PRECISION, *metrics.OTHER_TAUS]
     yield means_table("Other measures of the ranking, and tau by each of the three scores.", rows, others, references)
     datasets = dict.fromkeys(
@@ -127,6 +133,6 @@ def _runs_table(ranking: Ranking) -> Table | None:
 
 def _sequence_blocks(ranking: Ranking) -> Iterator[Block | None]:
     yield from sequence_blocks(ranking.rows)
-    yield forgetting.accuracy_in_turn(ranking.rows)
+    yield from forgetting.accuracy_in_turn(ranking.rows)
     yield forgetting.accuracy_by_overlap(ranking.rows)
     yield forgetting.room_to_learn(ranking.rows)

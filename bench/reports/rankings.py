@@ -89,7 +89,7 @@ def rank(runs: Sequence[Run], baseline: str | None = None) -> list[Ranking]:
 
 
 def _ranking(runs: list[Run], baseline: str | None) -> Ranking:
-    rows, metrics = group_rows(runs), compared_metrics(runs[0])
+    rows, metrics = group_rows(runs), compared_metrics(runs)
     usual_settings = label_rows(rows)
 
     def place(row: Row) -> tuple[float, str]:

@@ -12,15 +12,14 @@ from typing import Any, Literal, Self
 import pandas as pd
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
+from bench.experiments.folder import CURVES, FORMAT, RESULT, SCORES
 from bench.space import architecture
 from methods.errors import UserError
 
-FORMAT = 1
-RESULT = "result.json"
 KINDS = ("rank", "forget")
 TABLE_COLUMNS: dict[str, dict[str, type]] = {
-    "scores.csv": {"arch": str, "score": float},
-    "curves.csv": {"step": float, "metric": str, "value": float},
+    SCORES: {"arch": str, "score": float},
+    CURVES: {"step": float, "metric": str, "value": float},
 }
 
 log = logging.getLogger(__name__)
@@ -106,6 +105,10 @@ class Run(BaseModel):
         return self.settings.get("evaluation.split") == "tuning"
 
     @property
+    def has_scores(self) -> bool:
+        return (self.folder / SCORES).exists()
+
+    @property
     def collapsed(self) -> bool:
         return self.selected is not None and architecture.collapsed(architecture.parse(self.selected))
 
@@ -115,7 +118,7 @@ class Run(BaseModel):
 
     @cached_property
     def curves(self) -> pd.DataFrame | None:
-        return self.read_table("curves.csv")
+        return self.read_table(CURVES)
 
     def read_table(self, name: str) -> pd.DataFrame | None:
         """`scores.csv` or `curves.csv`, which a published folder may lack."""
@@ -149,7 +152,7 @@ def load_runs(folders: Sequence[Path]) -> Runs:
             damaged[folder] = _explain(error)
             log.warning("Left out %s: %s.", folder, damaged[folder])
     # Of the copies of one run, the last to be stored is the most complete.
-    found.sort(key=lambda pair: (pair[0].finished, (pair[0].folder / "scores.csv").exists()))
+    found.sort(key=lambda pair: (pair[0].finished, pair[0].has_scores))
     unique = {run.id: (run, result) for run, result in found}
     ordered = sorted(unique.values(), key=lambda pair: (pair[0].method, pair[0].seed, pair[0].id))
     if not ordered:

@@ -24,11 +24,15 @@ def number_cell(value: float | None, metric: Metric) -> Cell:
     return GAP if value is None else Cell(f"{value / metric.unit:z,.{metric.digits}f}", value)
 
 
-def estimate_cell(found: Estimate | None, metric: Metric, *, sign: str = "", strong: bool = False) -> Cell:
+def estimate_cell(
+    found: Estimate | None, metric: Metric, *, expected: int = 0, sign: str = "", strong: bool = False
+) -> Cell:
+    """A mean of fewer values than were `expected` says how many it has."""
     if found is None:
         return GAP
+    count = f" (n={found.count})" if found.count < expected else ""
     margin = "" if math.isnan(found.margin) else f" ± {number_cell(found.margin, metric).text}"
-    return Cell(f"{found.mean / metric.unit:{sign}z,.{metric.digits}f}{margin}", found.mean, strong)
+    return Cell(f"{found.mean / metric.unit:{sign}z,.{metric.digits}f}{margin}{count}", found.mean, strong)
 
 
 def measured(metrics: Sequence[Metric], rows: Sequence[Row]) -> list[Metric]:
@@ -55,7 +59,7 @@ def main_table(
     metrics = measured(metrics, rows)
     lines = [
         [Cell(row.label, strong=row is winner), _seeds_cell(row), count_cell(row.tuning_trials)]
-        + [estimate_cell(row.estimate(metric.key), metric) for metric in metrics]
+        + [estimate_cell(row.estimate(metric.key), metric, expected=row.seeds) for metric in metrics]
         for row in rows
     ]
     header = ["Method", "Seeds", "Trials", *(metric.title for metric in metrics)]
@@ -75,7 +79,9 @@ def means_table(
 
     def cell(row: Row, metric: Metric) -> Cell:
         found = row.estimate(metric.key)
-        return estimate_cell(found, metric) if intervals else number_cell(found.mean if found else None, metric)
+        if intervals:
+            return estimate_cell(found, metric, expected=row.seeds)
+        return number_cell(found.mean if found else None, metric)
 
     lines = [[Cell(row.label), *(cell(row, metric) for metric in metrics)] for row in rows if row.finished]
     header = ["Method", *(metric.title for metric in metrics)]
@@ -91,12 +97,12 @@ def differences_table(comparison: Comparison, partner: str) -> Table | None:
     several = len(partners) > 1
     lines = []
     for row, other in comparison.against.items():
-        line = [Cell(row.label), *[Cell(other.label)] * several, count_cell(comparison.pairs(row))]
-        for metric, found in differences.items():
-            difference = found[row]
-            line.append(
-                estimate_cell(difference, metric, sign="+", strong=bool(difference and difference.differs_from_zero))
-            )
+        pairs = comparison.pairs(row)
+        line = [Cell(row.label), *[Cell(other.label)] * several, count_cell(pairs)]
+        for metric, by_row in differences.items():
+            found = by_row[row]
+            is_supported = found is not None and found.differs_from_zero
+            line.append(estimate_cell(found, metric, expected=pairs, sign="+", strong=is_supported))
         lines.append(line)
     caption = (
         f"Difference from the {partner}{'' if several else ', ' + min(partners)}, paired by seed. "

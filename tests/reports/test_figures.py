@@ -48,13 +48,14 @@ def test_the_three_forgetting_figures_show_means_over_seeds(tmp_path):
             sequence = {"cells": CELLS[:2], "steps": 5, "accuracy": [[0, 0], [0, 0]], "overlap": overlap}
             (folder,) = save(tmp_path, [forget_result(method, seed, -level, 50, sequence=sequence)])
             curves = {"accuracy_0": [level, 2 * seed], "accuracy_1": [10, level], diagnostic: [level, level - seed]}
-            save_curves(folder, [5, 10], curves)
-    in_turn, by_overlap, room = map(drawn, figures(tmp_path).values())
+            save_curves(folder, [5, 10], curves | ({"ogl_rank": [0, 50 + seed]} if "ogl" in method else {}))
+    in_turn, after_turn, by_overlap, room = map(drawn, figures(tmp_path).values())
     assert [heights(axes) for axes in in_turn.axes] == [[[50, 1], [30, 1]], [[10, 50], [10, 30]]]
     assert [(axes.patches[0].get_x(), axes.patches[0].get_width()) for axes in in_turn.axes] == [(0, 5), (5, 5)]
     assert [text.get_text().strip() for text in in_turn.legends[0].texts] == ["_mine+ogl", "_mine+di"]
+    assert heights(after_turn.axes[0]) == heights(in_turn.axes[0])
     assert [heights(axes) for axes in by_overlap.axes] == [[[50, 0.5], [50, 4.5]], [[30, 0.5], [30, 4.5]]]
-    assert [heights(axes) for axes in room.axes] == [[[30, 29.5]], [[50, 49.5]]]
+    assert [heights(axes) for axes in room.axes] == [[[30, 29.5]], [[50, 49.5]], [[100, 49.5]]]
     assert room.axes[0].lines[0].get_color() == in_turn.axes[0].lines[1].get_color()
 
 

@@ -149,10 +149,19 @@ def test_another_table_is_never_taken_for_nas_bench_201(tmp_path, data, official
 
 
 def test_without_a_table_the_pick_and_forgetting_are_reported(tmp_path):
-    metrics = {"selected_valid_accuracy": 61.25, "forgetting_accuracy_lag100": 1.75}
+    metrics = {"selected_valid_accuracy": 61.25, "forgetting_accuracy_lag7": 1.75}
     text = markdown(tmp_path, [result("gdas", 0, table=None, metrics=metrics)])
     assert all(part in text for part in ("no ground truth", "61.25", "1.75", f"picked `{CELLS[0]}`"))
     assert "Tau" not in text
+
+
+def test_a_pick_outside_the_table_is_shown_and_not_counted(tmp_path):
+    documents = [
+        result("gdas", seed, 0.3, metrics={"test_accuracy_cifar10": known}) for seed, known in enumerate([90, None])
+    ]
+    text = markdown(tmp_path, documents)
+    assert "90.00 (n=1)" in text
+    assert (CELLS[0] in text, CELLS[1] in text) == (False, True)
 
 
 def test_sections_show_the_settings_that_keep_them_apart(tmp_path):

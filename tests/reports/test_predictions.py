@@ -45,7 +45,10 @@ def test_files_as_people_save_them(tmp_path, name, content):
     assert read(tmp_path, name, content) == {parse(text): value for text, value in SCORES.items()}
 
 
-@given(st.dictionaries(st.sampled_from(ALL), st.floats(allow_nan=False), min_size=1), st.sampled_from(",;\t"))
+@given(
+    st.dictionaries(st.sampled_from(ALL), st.floats(allow_nan=False, allow_infinity=False), min_size=1),
+    st.sampled_from(",;\t"),
+)
 def test_what_pandas_writes_is_read_back_exactly(tmp_path_factory, scores, separator):
     frame = pd.DataFrame({"arch": map(to_string, scores), "score": scores.values()})
     assert read(tmp_path_factory.getbasetemp(), "any.csv", frame.to_csv(sep=separator)) == scores
@@ -62,6 +65,7 @@ def test_what_pandas_writes_is_read_back_exactly(tmp_path_factory, scores, separ
             r"(?s)row 2: '11' is not.*3: the score is m.*4: the s.*5: the a",
         ),
         ("a.csv", f"arch,score\n{A},high", "row 2: the score 'high' is not a plain number"),
+        ("a.csv", f"arch,score\n{A},inf", "row 2: the score is inf"),
         ("a.csv", f"arch,score\n{A},0,5", "row 2 has more fields"),
         ("a.csv", f"arch;score\n{A};1,234\n{B};950", "row 2: the score '1,234'"),
         ("a.csv", f"arch;score\n{A};1,5\n{B};2.5", "row 2: the score '1,5'"),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bench.reports.document import Figure
 from bench.reports.figures.canvas import MOST_SERIES, add_legend, grid_size, panels, series_style, shown_note
+from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.statistics import estimate
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 BANDS = "Lines are means over seeds, and bands their 95% intervals."
 MARKERS_ON_A_LINE = 7
+
+Source = Callable[[Run], pd.DataFrame | None]
+"""Gives a run's curves, with the columns step, metric and value."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,13 @@ def mean_curve(points: pd.DataFrame, most_points: int = 200) -> Curve:
     return Curve(centres, np.array([each.mean for each in found]), np.array([each.margin for each in found]))
 
 
-def read_curves(rows: Sequence[Row], names: Collection[str], most_points: int = 200) -> dict[str, dict[int, Curve]]:
+def read_curves(
+    rows: Sequence[Row], names: Collection[str], most_points: int, source: Source
+) -> dict[str, dict[int, Curve]]:
     """For each of `names` that was logged, the mean curve of each row that logged it, by the row's position."""
     curves: dict[str, dict[int, Curve]] = {name: {} for name in names}
     for position, row in enumerate(rows):
-        tables = [(run.seed, run.curves) for run in row.finished if run.curves is not None]
+        tables = [(run.seed, table) for run in row.finished if (table := source(run)) is not None]
         if tables:
             points = pd.concat([table for _, table in tables], keys=[seed for seed, _ in tables], names=["seed", None])
             points = points[points["metric"].isin(names) & np.isfinite(points["value"] + points["step"])]
@@ -75,16 +81,19 @@ def curves_figure(
     titles: Mapping[str, str],
     most_points: int = 200,
     decorate: Callable[["Axes", str], None] | None = None,
+    source: Source = lambda run: run.curves,
 ) -> Figure | None:
     """A panel for each curve in `titles` that was logged, with a line for each row. None if there is none."""
     shown = rows[:MOST_SERIES]
-    curves = read_curves(shown, titles, most_points)
+    curves = read_curves(shown, titles, most_points, source)
     labels = {
         position: row.label for position, row in enumerate(shown) if any(position in each for each in curves.values())
     }
 
+    columns = 3 if len(curves) % 3 == 0 else 2
+
     def draw(canvas: "Canvas") -> None:
-        for axes, (key, found) in zip(panels(canvas, len(curves), 2), curves.items(), strict=True):
+        for axes, (key, found) in zip(panels(canvas, len(curves), columns), curves.items(), strict=True):
             plot_curves(axes, found)
             axes.set_title(titles[key])
             if decorate:
@@ -92,4 +101,4 @@ def curves_figure(
         add_legend(canvas, labels)
 
     caption = f"{caption} {BANDS}{shown_note(len(shown), len(rows))}"
-    return Figure(name, caption, grid_size(len(curves), 2, 3.0, len(labels)), draw) if curves else None
+    return Figure(name, caption, grid_size(len(curves), columns, 3.0, len(labels)), draw) if curves else None

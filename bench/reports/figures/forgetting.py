@@ -1,13 +1,15 @@
 """The paper's three figures of forgetting, for architectures that are trained in turn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from bench.reports.document import Figure
 from bench.reports.figures.canvas import MOST_SERIES, add_legend, grid_size, panels, shown_note, wrap
 from bench.reports.figures.curves import BANDS, Curve, curves_figure, mean_curve, plot_curves
+from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.sequences import cell_name, sequences
 
@@ -16,28 +18,46 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 _PROJECTOR_TITLES = {
-    "di_effective_rank": "DI: effective rank of the projector",
-    "ogl_free_dimensions": "OGL: free dimensions",
+    "di_effective_rank": "DI: effective rank of a projector",
+    "ogl_free_dimensions": "OGL: free dimensions of a space",
+    "di_share": "DI: as a share of all dimensions (%)",
+    "ogl_share": "OGL: as a share of all dimensions (%)",
 }
+_SHARES = {
+    "di_share": ("di_effective_rank", ["di_dimensions"]),
+    "ogl_share": ("ogl_free_dimensions", ["ogl_free_dimensions", "ogl_rank"]),
+}
+"""The free dimensions, and the curves that add up to all dimensions."""
 
 
-def accuracy_in_turn(rows: Sequence[Row]) -> Figure | None:
+def accuracy_in_turn(rows: Sequence[Row]) -> Iterator[Figure | None]:
+    """The whole curves, and a close view of what follows each turn, since a few points hardly show in the first."""
     found = [sequence for row in rows for _, sequence in sequences(row)]
-    if not found:
-        return None
-    turns = {f"accuracy_{turn}": turn for turn in range(max(len(sequence.cells) for sequence in found))}
-    lengths = {sequence.steps for sequence in found}
-
-    def shade_own_turn(axes: "Axes", key: str) -> None:
-        axes.axvspan(turns[key] * min(lengths), (turns[key] + 1) * min(lengths), color="#f0f0f0", zorder=0)
-
+    turns = {f"accuracy_{turn}": turn for turn in range(max((len(each.cells) for each in found), default=0))}
     titles = {key: f"Accuracy of {cell_name(turn)} (%)" for key, turn in turns.items()}
     caption = "The cells train in turn, and all are tracked throughout."
-    if len(lengths) > 1:
-        return curves_figure("accuracy-in-turn", caption, rows, titles)
-    return curves_figure(
-        "accuracy-in-turn", f"{caption} Each one's own turn is shaded.", rows, titles, decorate=shade_own_turn
+    if len({sequence.steps for sequence in found}) != 1:
+        yield curves_figure("accuracy-in-turn", caption, rows, titles)
+        return
+    length = found[0].steps
+
+    def shade_own_turn(axes: "Axes", key: str) -> None:
+        axes.axvspan(turns[key] * length, (turns[key] + 1) * length, color="#f0f0f0", zorder=0)
+
+    def zoom_past_own_turn(axes: "Axes", key: str) -> None:
+        points = np.concatenate([line.get_xydata() for line in axes.lines])
+        later = points[points[:, 0] >= (turns[key] + 1) * length]
+        if len(later):
+            axes.ignore_existing_data_limits = True
+            axes.update_datalim(later)
+            axes.autoscale_view()
+
+    yield curves_figure(
+        "accuracy-in-turn", f"{caption} A cell's own turn is shaded.", rows, titles, decorate=shade_own_turn
     )
+    earlier = dict(list(titles.items())[:-1])
+    caption = "The same curves, from the end of each cell's own turn."
+    yield curves_figure("accuracy-after-turn", caption, rows, earlier, decorate=zoom_past_own_turn)
 
 
 def accuracy_by_overlap(rows: Sequence[Row]) -> Figure | None:
@@ -63,8 +83,19 @@ def room_to_learn(rows: Sequence[Row]) -> Figure | None:
         # On a cropped axis, a small loss of rank would look like a collapse.
         axes.set_ylim(0, 1.08 * axes.dataLim.ymax or 1)
 
-    caption = "The dimensions in which each projection still lets the weights move."
-    return curves_figure("room-to-learn", caption, rows, _PROJECTOR_TITLES, decorate=start_at_zero)
+    caption = "The dimensions in which each projection still lets the weights move, as means over the layers."
+    return curves_figure("room-to-learn", caption, rows, _PROJECTOR_TITLES, decorate=start_at_zero, source=_with_shares)
+
+
+def _with_shares(run: Run) -> pd.DataFrame | None:
+    """The run's curves and its free shares, by which vectors of different lengths can be compared."""
+    if run.curves is None:
+        return None
+    logged = run.curves.groupby(["step", "metric"])["value"].mean().unstack()
+    for name, (free, parts) in _SHARES.items():
+        if {free, *parts} <= set(logged.columns):
+            logged[name] = 100 * logged[free] / logged[parts].sum(axis="columns")
+    return logged.melt(var_name="metric", ignore_index=False).reset_index()
 
 
 def _overlap_curves(row: Row) -> dict[int, Curve]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bench.experiments.folder import SCORES
 from bench.reports.document import Figure
 from bench.reports.figures.canvas import (
     GREY,
@@ -18,7 +19,7 @@ from bench.reports.figures.canvas import (
     wrap,
 )
 from bench.reports.figures.curves import curves_figure
-from bench.reports.metrics import FALLS, LAGS, PEAK_DROP, TAU, TRAIN_SECONDS, Metric
+from bench.reports.metrics import PEAK_DROP, TAU, TRAIN_SECONDS, Metric, fall
 from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.tables import References
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure as Canvas
 
-SMOOTHED_POINTS = 12
+SMOOTHED_POINTS = 10
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +43,8 @@ def tau_over_training(rows: Sequence[Row]) -> Figure | None:
     )
 
 
-def forgetting_over_training(rows: Sequence[Row]) -> Figure | None:
-    titles = {fall.key: f"Fall in accuracy at lag {lag} (points)" for fall, lag in zip(FALLS, LAGS, strict=True)}
+def forgetting_over_training(rows: Sequence[Row], lags: Sequence[int]) -> Figure | None:
+    titles = {fall(lag).key: f"Fall in accuracy at lag {lag} (points)" for lag in lags}
     titles[PEAK_DROP.key] = "Drop from the peak (points)"
     caption = "Forgetting over training, averaged in windows. Positive is forgetting."
     return curves_figure("forgetting-over-training", caption, rows, titles, SMOOTHED_POINTS)
@@ -114,18 +115,18 @@ def _mark_references(axes: "Axes", references: References, metric: Metric) -> No
 
 
 def _first_scored(row: Row) -> Run | None:
-    return next((run for run in row.finished if (run.folder / "scores.csv").exists()), None)
+    return next((run for run in row.finished if run.has_scores), None)
 
 
 def _cloud(run: Run, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The true accuracies and the scores of the architectures that have both."""
-    scores = run.read_table("scores.csv")
+    scores = run.read_table(SCORES)
     if scores is None:
         return None
     try:
         accuracies = truth[[architecture.index(architecture.parse(str(text))) for text in scores["arch"]]]
     except UserError as error:
-        log.warning("Left %s out of the figures: %s", run.folder / "scores.csv", error)
+        log.warning("Left %s out of the figures: %s", run.folder / SCORES, error)
         return None
     known = ~np.isnan(accuracies)
     return (accuracies[known], scores["score"].to_numpy()[known]) if known.any() else None
