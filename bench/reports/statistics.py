@@ -9,6 +9,8 @@ from statistics import fmean
 from scipy.special import stdtrit
 
 ERROR_RATE = 0.05
+FALSE_WINNER_RATE = 0.04
+"""With two methods this bound is reached, so it stays below 5% to leave room for seeds that are not quite normal."""
 FEWEST_SEEDS_FOR_A_VERDICT = 3
 
 BySeed = Mapping[int, float]
@@ -57,14 +59,14 @@ def paired_differences(pairs: Sequence[tuple[BySeed, BySeed]]) -> list[Estimate 
 def winner(contenders: Sequence[BySeed]) -> int | None:
     """The position of the contender that is shown to be higher than every other, if there is one.
 
-    Each of k contenders must pass all of its one-sided paired tests at level 5% / k. So the chance of naming one that
-    is not the best is at most 5%, however the contenders depend on each other.
+    Each of k contenders must pass all of its one-sided paired tests at level 4% / k. So the chance of naming one that
+    is not the best is at most 4%, however the contenders depend on each other.
     """
     if len(contenders) < 2:
         return None
     best = max(range(len(contenders)), key=lambda position: fmean(contenders[position].values()))
     rivals = (rival for position, rival in enumerate(contenders) if position != best)
-    leads = (estimate(_subtract(contenders[best], rival), 2 * ERROR_RATE / len(contenders)) for rival in rivals)
+    leads = (estimate(_subtract(contenders[best], rival), 2 * FALSE_WINNER_RATE / len(contenders)) for rival in rivals)
     return best if all(lead and lead.differs_from_zero and lead.mean > 0 for lead in leads) else None
 
 

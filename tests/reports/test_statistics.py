@@ -45,20 +45,17 @@ def simulated_rankings(methods, seeds, count, lead=0.0):
 @pytest.mark.parametrize("seeds", [3, 5])
 @pytest.mark.parametrize("methods", [2, 5])
 def test_equal_methods_are_covered_and_seldom_have_a_winner(methods, seeds):
-    count = 1500
     rankings = [
         (
             np.mean([abs((found := row.estimate("kendall_tau")).mean - 0.3) <= found.margin for row in ranking.rows]),
             any(found.differs_from_zero for found in ranking.baselines.differences[ranking.headline].values()),
             ranking.winner is not None,
         )
-        for ranking in simulated_rankings(methods, seeds, count)
+        for ranking in simulated_rankings(methods, seeds, 2500)
     ]
     coverage, any_difference, any_winner = np.mean(rankings, axis=0)
-    # With two methods the true rates are exactly 5%, so a finite simulation needs room for its own error.
-    limit = stats.binom.ppf(0.99, count, 0.05) / count if methods == 2 else 0.05
     assert coverage == pytest.approx(0.95, abs=0.012)
-    assert any_winner <= limit
+    assert any_winner <= 0.05
     assert 0.02 <= any_difference <= 0.065
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure as Canvas
 
-BANDS = "Lines are means over seeds, and bands their 95% intervals."
+BANDS = "Lines are means over seeds, and bands their 95% intervals (from three seeds on)."
 MARKERS_ON_A_LINE = 7
 
 Source = Callable[[Run], pd.DataFrame | None]
@@ -38,7 +38,9 @@ def mean_curve(points: pd.DataFrame, most_points: int = 200) -> Curve:
     per_seed = points.groupby(["window", "seed"])["value"].mean().unstack().to_numpy()
     found = [each for values in per_seed if (each := estimate(values[~np.isnan(values)].tolist()))]
     centres = points.groupby("window")["step"].mean().to_numpy()
-    return Curve(centres, np.array([each.mean for each in found]), np.array([each.margin for each in found]))
+    # The band of two seeds reaches thirteen standard errors to each side, and would flood the panel.
+    margins = [each.margin if each.count > 2 else np.nan for each in found]
+    return Curve(centres, np.array([each.mean for each in found]), np.array(margins))
 
 
 def read_curves(
@@ -66,7 +68,7 @@ def plot_curves(axes: "Axes", curves: Mapping[int, Curve]) -> None:
     for position, curve in curves.items():
         colour = series_style(position)["color"]
         lower, upper = curve.means - curve.margins, curve.means + curve.margins
-        # The means alone set the scale: with two seeds a band is thirteen standard errors wide.
+        # The means alone set the scale, or one wide band would flatten every curve.
         limits = axes.dataLim.frozen()
         axes.fill_between(curve.steps, lower, upper, color=colour, alpha=min(0.14, 0.3 / len(curves)), linewidth=0)
         axes.dataLim.set(limits)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bench.reports.document import Figure
-from bench.reports.figures.canvas import MOST_SERIES, add_legend, grid_size, panels, shown_note, wrap
+from bench.reports.figures.canvas import GREY, MOST_SERIES, add_legend, grid_size, panels, shown_note, wrap
 from bench.reports.figures.curves import BANDS, Curve, curves_figure, mean_curve, plot_curves
 from bench.reports.records import Run
 from bench.reports.rows import Row
@@ -41,8 +41,8 @@ def accuracy_in_turn(rows: Sequence[Row]) -> Iterator[Figure | None]:
         return
     length = found[0].steps
 
-    def shade_own_turn(axes: "Axes", key: str) -> None:
-        axes.axvspan(turns[key] * length, (turns[key] + 1) * length, color="#f0f0f0", zorder=0)
+    def mark_own_turn(axes: "Axes", key: str) -> None:
+        axes.axvspan(turns[key] * length, (turns[key] + 1) * length, ymin=0.975, color=GREY)
 
     def zoom_past_own_turn(axes: "Axes", key: str) -> None:
         points = np.concatenate([line.get_xydata() for line in axes.lines])
@@ -53,7 +53,7 @@ def accuracy_in_turn(rows: Sequence[Row]) -> Iterator[Figure | None]:
             axes.autoscale_view()
 
     yield curves_figure(
-        "accuracy-in-turn", f"{caption} A cell's own turn is shaded.", rows, titles, decorate=shade_own_turn
+        "accuracy-in-turn", f"{caption} The bar marks a cell's own turn.", rows, titles, decorate=mark_own_turn
     )
     earlier = dict(list(titles.items())[:-1])
     caption = "The same curves, from the end of each cell's own turn."

@@ -74,7 +74,7 @@ def predicted_against_true(rows: Sequence[Row]) -> Figure | None:
         canvas.supxlabel("True test accuracy (%)", fontsize="medium")
         canvas.supylabel("Supernet score", fontsize="medium")
 
-    caption = "Predicted against true accuracy, for each method's first seed. The worst 5% lie off the left edge."
+    caption = "Predicted against true accuracy, for each method's first seed. The truly worst 5% lie off the left edge."
     caption += shown_note(MOST_SERIES, len(scored))
     return Figure("predicted-against-true", caption, grid_size(len(clouds), 4, 3.0), draw) if clouds else None
 
