@@ -121,7 +121,10 @@ def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in document.items():
         name = f"{prefix}{key.lower()}"
-        flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+        entries = flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+        if repeated := sorted(flat.keys() & entries.keys()):
+            raise UserError(f"'{repeated[0]}' is set twice. Keep one of the two.")
+        flat |= entries
     return flat
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,26 @@ class Pass:
         return layers.convolve(x, weight, stride)
 
 
+class Gates:
+    """A gate matrix, taken apart once for all cells: each lookup in a tensor costs a pass of its own backwards."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        self.matrix = matrix
+        self.each = [row.unbind() for row in matrix.unbind()]
+
+    @cached_property
+    def totals(self) -> tuple[Tensor, ...]:
+        return self.matrix.sum(1).unbind()
+
+    @cached_property
+    def leaving(self) -> list[dict[int, Tensor]]:
+        """For each node and convolution, a column with the gates of the edges that leave the node."""
+        return [
+            {operation: torch.stack([self.each[edge][operation] for edge in edges])[:, None] for operation in KERNELS}
+            for edges in _LEAVING
+        ]
+
+
 def kernel(inputs: int, outputs: int, size: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(outputs, inputs, size, size, memory_format=torch.channels_last))
 
@@ -45,7 +65,7 @@ class Cell(nn.Module):
         for (edge, operation), weight in self.kernels.items():
             self.register_parameter(f"edge{edge}_conv{KERNELS[operation]}", weight)
 
-    def along(self, x: Tensor, path: Architecture, run: Pass, gates: Tensor | None = None) -> Tensor:
+    def along(self, x: Tensor, path: Architecture, run: Pass, gates: Gates | None = None) -> Tensor:
         """The chosen operations alone. Without gates, dead edges are skipped and the path must be connected.
 
         With gates this is GDAS's cell: each edge is scaled by its own gate, and its other gates are added to it.
@@ -64,12 +84,12 @@ class Cell(nn.Module):
                     rectified = layers.relu(nodes[source]) if rectified is None else rectified
                     y = run.norm(run.convolve(rectified, self.kernels[edge, operation]))
                 if gates is not None:
-                    gate = gates[edge, operation]
-                    y = y * gate + (gates[edge].sum() - gate)
+                    gate = gates.each[edge][operation]
+                    y = y * gate + (gates.totals[edge] - gate)
                 nodes[target] = nodes[target] + y if target in nodes else y
         return nodes[OUTPUT_NODE]
 
-    def mixed(self, x: Tensor, gates: Tensor, run: Pass) -> Tensor:
+    def mixed(self, x: Tensor, gates: Gates, run: Pass) -> Tensor:
         """Every operation, scaled by its gate. No shape or branch depends on the gates' values."""
         channels = x.shape[1]
         nodes = {0: x}
@@ -82,11 +102,11 @@ class Cell(nn.Module):
                 weights = [self.kernels[edge, operation] for edge in edges]
                 for weight in weights:
                     run.tell(weight, rectified)
-                scale = torch.stack([gates[edge, operation] for edge in edges]).repeat_interleave(channels)
+                scale = gates.leaving[source][operation].expand(-1, channels).flatten().contiguous()
                 branches.append(run.norm(layers.convolve(rectified, torch.cat(weights)), scale))
             for edge, convolved in zip(edges, torch.add(*branches).split(channels, 1), strict=True):
                 target = EDGES[edge][1]
-                y = node * gates[edge, SKIP] + pooled * gates[edge, POOL] + convolved
+                y = node * gates.each[edge][SKIP] + pooled * gates.each[edge][POOL] + convolved
                 nodes[target] = nodes[target] + y if target in nodes else y
         return nodes[OUTPUT_NODE]
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from bench.space import layers
 from bench.space.architecture import EDGES, OPERATIONS, Architecture, live, parameter_count
-from bench.space.cell import Cell, Pass, kernel
+from bench.space.cell import Cell, Gates, Pass, kernel
 from methods.contract import Route, SearchSpace, Watcher
 
 
@@ -79,7 +79,7 @@ class Supernet(nn.Module):
     def features(self, x: Tensor, route: Route, run: Pass, chosen: Architecture | None = None) -> Tensor:
         """The pooled features, from the stem's output."""
         if isinstance(route, Tensor):
-            gates = route.to(self.scale)
+            gates = Gates(route.to(self.scale))
             if chosen is None:
                 through = partial(Cell.mixed, gates=gates, run=run)
             else:

@@ -1,0 +1,88 @@
+import itertools
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from bench.jobs.ranking import scored_architectures
+from bench.measuring.settings import EvaluationSettings
+from bench.running.execute import execute
+from bench.space.architecture import parse
+from bench.space.subsets import is_for_tuning
+from tests import tiny
+
+
+@pytest.mark.parametrize(("score", "sign"), [("accuracy", 1), ("loss", -1), ("probe", -1)])
+def test_tau_equals_scipys_on_the_scores_file(tmp_path, score, sign):
+    rows = tiny.random_table(tmp_path / "table.json")
+    changes = {"data.table": tmp_path / "table.json", "evaluation.score": score, "evaluation.architectures": "all"}
+    result, folder = tiny.run(tmp_path, changes=changes | {"randomnas.candidates": 100})
+    scores = pd.read_csv(folder / "scores.csv")
+    assert list(scores) == ["arch", "score", "accuracy", "loss", "probe"]
+    assert scores.score.equals(sign * scores[score])
+    truth = [rows[parse(cell)][0][1] for cell in scores.arch]
+    assert result["metrics"]["kendall_tau"] == pytest.approx(stats.kendalltau(scores.score, truth).statistic)
+    assert scores.set_index("arch").score[result["selected"]] == scores.score.max()
+    assert result["metrics"]["test_accuracy_digits"] == rows[parse(result["selected"])][0][1]
+
+
+@pytest.mark.parametrize("method", ["randomnas+ogl", "gdas"])
+def test_neither_measuring_nor_the_table_changes_a_bit(tmp_path, method):
+    for seed in (0, 1):
+        tiny.random_table(tmp_path / f"{seed}.json", seed)
+    variants = [{"data.table": tmp_path / "0.json"}, {"data.table": tmp_path / "1.json"}]
+    variants.append(variants[0] | {"monitor.enabled": False})
+    results, folders = zip(*(tiny.run(tmp_path, method, changes) for changes in variants), strict=True)
+    assert len(set(folders)) == 3
+    assert len({(folder / "scores.csv").read_bytes() for folder in folders}) == 1
+    assert len({result["selected"] for result in results}) == 1
+    assert all(tiny.weights(folder).equal(tiny.weights(folders[0])) for folder in folders)
+    assert ["peak_drop" in result["metrics"] for result in results] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("method", "kind"), [("gdas+ogl", "rank"), ("randomnas+nsas", "rank"), ("randomnas+ogl-guard", "forget")]
+)
+def test_a_run_that_is_stopped_again_and_again_ends_with_the_same_record(tmp_path, method, kind):
+    (spec,) = tiny.plan(method, kind=kind)
+    expected = execute(spec, tmp_path / "whole")
+    ticks = itertools.count(1)
+    for attempts in range(1, 30):  # noqa: B007
+        result = execute(spec, tmp_path / "pieces", should_stop=lambda: next(ticks) % 3 == 0)
+        if result["status"] != "unfinished":
+            break
+    assert attempts > 2
+    assert result["status"] == "finished"
+    assert tiny.timeless(result) == tiny.timeless(expected)
+    assert tiny.weights(tmp_path / "pieces").equal(tiny.weights(tmp_path / "whole"))
+    for file in (tmp_path / "whole").glob("*.csv"):
+        assert (tmp_path / "pieces" / file.name).read_bytes() == file.read_bytes()
+
+
+def test_a_loss_that_is_not_finite_fails_the_run(tmp_path):
+    result, folder = tiny.run(tmp_path, changes={"train.lr": 1e30})
+    assert result["status"] == "failed"
+    assert "train.lr" in result["error"]
+    assert not (folder / "scores.csv").exists()
+
+
+def test_without_a_table_a_run_still_has_its_pick_and_its_forgetting(tmp_path):
+    result, _ = tiny.run(tmp_path)
+    assert len(parse(result["selected"])) == 6
+    assert {"forgetting_accuracy_lag4", "peak_drop"} <= result["metrics"].keys()
+    assert "kendall_tau" not in result["metrics"]
+
+
+@pytest.mark.parametrize(("split", "expected"), [("reporting", {False}), ("tuning", {True}), ("all", {False, True})])
+def test_the_scored_architectures_come_from_their_split(split, expected):
+    cells = scored_architectures(EvaluationSettings(split=split), "cifar10", None)
+    assert len(set(cells)) == 1000
+    assert set(map(is_for_tuning, cells)) == expected
+
+
+def test_a_run_on_real_cifar_10_is_ranked_against_the_real_table(tmp_path, real_data):
+    result, _ = tiny.run(tmp_path, changes={"data.name": "cifar10", "data.size": 16, "data.table": "auto"})
+    metrics = result["metrics"]
+    assert result["table"]["is_nas_bench_201"]
+    for dataset, best in {"cifar10": 94.373, "cifar100": 73.513, "imagenet16": 47.311}.items():
+        assert metrics[f"test_accuracy_{dataset}"] + metrics[f"regret_{dataset}"] == pytest.approx(best, abs=1e-3)

@@ -1,0 +1,41 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from methods.registry import BUILT_IN
+
+ROOT = Path(__file__).parents[1]
+
+
+def nodes(package):
+    return [node for file in (ROOT / package).rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
+
+
+def imported(package):
+    names = [alias.name for node in nodes(package) if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes(package) if isinstance(node, ast.ImportFrom)]
+    return {name for name in names if name.partition(".")[0] not in {*sys.stdlib_module_names, package}}
+
+
+def test_imports_point_one_way():
+    assert {name.partition(".")[0] for name in imported("ogl")} == {"torch"}
+    assert {name.partition(".")[0] for name in imported("methods")} == {"numpy", "ogl", "pydantic", "torch"}
+
+
+def test_the_harness_imports_no_method():
+    modules = {target.partition(":")[0] for target in BUILT_IN.values()}
+    assert "methods.contract" in imported("bench")
+    assert not modules & imported("bench")
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [("bench.cli", {"torch", "pandas", "numpy"}), ("bench.running.execute", {"mlflow", "optuna", "pandas"})],
+)
+def test_light_entry_points_stay_light(module, unwanted):
+    code = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not unwanted & set(loaded)

@@ -1,0 +1,42 @@
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.data.images import Images, Split
+from bench.training.batches import Feed, Pixels
+
+MEAN, STD = (120.0, 110.0, 100.0), (60.0, 50.0, 40.0)
+SPLIT = Split(np.random.default_rng(0).integers(256, size=(50, 8, 12, 3), dtype=np.uint8), np.arange(50))
+PIXELS = Pixels(
+    Images("noise", SPLIT, SPLIT, None, 50, MEAN, STD, True, 2, ""), SPLIT, torch.device("cpu"), torch.float64
+)
+
+
+@given(st.lists(st.tuples(st.integers(0, 49), st.integers(0, 4), st.integers(0, 4), st.integers(0, 1)), min_size=1))
+def test_a_whole_batch_is_augmented_as_single_images_would_be(draws):
+    batch = PIXELS.batch(np.array(draws)[:, 0].copy(), torch.tensor(draws)[:, 1:])
+    for image, label, (source, top, left, mirrored) in zip(batch.images, batch.labels, draws, strict=True):
+        original = SPLIT.images[source, :, ::-1] if mirrored else SPLIT.images[source]
+        crop = np.pad(original, ((2, 2), (2, 2), (0, 0)))[top : top + 8, left : left + 12]
+        np.testing.assert_allclose(image.permute(1, 2, 0), (crop - MEAN) / STD)
+        assert label == source
+    assert batch.images.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_an_epoch_repeats_no_image_and_the_next_has_another_order():
+    feed = Feed(PIXELS, 10, 0, "training")
+    first, second = ([int(label) for _ in range(5) for label in feed.next().labels] for _ in range(2))
+    assert sorted(first) == sorted(second) == list(range(50))
+    assert first != second
+
+
+def test_a_sampler_can_choose_the_images():
+    feed = Feed(PIXELS, 10, 0, "training")
+    assert feed.next(np.full(50, 7)).labels.tolist() == feed.next().labels.tolist() == [7] * 10
+
+
+def test_fixed_batches_are_even_and_hold_no_image_twice():
+    batches = PIXELS.fixed_batches(41, 20)
+    assert [len(batch.labels) for batch in batches] == [14, 14, 13]
+    assert len({int(label) for batch in batches for label in batch.labels}) == 41
