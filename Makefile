@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
+
+.PHONY: demo test speed lock
+
+demo: .venv/installed
+	$(BIN)/oglbench run demo
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+speed: .venv/installed-dev
+	$(BIN)/python -m bench.speed
+
+# Records the versions that are installed. A local tag such as +cpu would tie the lock to one build.
+lock: .venv/installed-dev
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock
+
+.venv/installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+# xautodl is the tests' oracle. It pins an old NumPy that it does not need.
+.venv/installed-dev: .venv/installed
+	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-deps xautodl
+	touch $@
