@@ -2,7 +2,6 @@
 
 import io
 import logging
-import pickle
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -29,6 +28,8 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
             if member := archive.testzip():
                 raise zipfile.BadZipFile(f"wrong checksum in {member}")
         return torch.load(path, map_location="cpu", weights_only=True)
-    except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # noqa: BLE001 - a damaged byte can trip the readers in any way
         logging.getLogger(__name__).warning("%s is damaged (%s), so the run starts again.", path, error)
         return None

@@ -9,7 +9,6 @@ from typing import Any
 
 import psutil
 import torch
-from filelock import FileLock
 
 from bench.experiments import folder as files
 from bench.experiments.spec import RunSpec
@@ -18,6 +17,7 @@ from bench.jobs.job import Job
 from bench.jobs.ranking import RankingJob
 from bench.jobs.truth import TruthJob
 from bench.running.checkpoint import load_checkpoint, save_checkpoint
+from bench.running.lock import run_lock
 from bench.running.options import Options
 from bench.running.provenance import provenance
 from methods.errors import DivergedError, UserError
@@ -42,10 +42,10 @@ def execute(
 ) -> dict[str, Any]:
     """Returns the result. It sets the process's thread count and global seeds, so it wants a process of its own.
 
-    Raises `filelock.Timeout` at once if another process is doing this run.
+    Raises `filelock.Timeout` if another process is doing this run.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / files.LOCK, timeout=0):
+    with run_lock(folder):
         if finished := files.finished_result(folder):
             return finished
         for leftover in folder.glob(".*.partial"):
@@ -62,7 +62,7 @@ def execute(
             return result
         except (OSError, MemoryError, torch.OutOfMemoryError, UserError) as error:
             # The machine's fault, and not the method's: such a run does not count as failed.
-            result["error"] = f"{error or type(error).__name__}"
+            result["error"] = str(error) or type(error).__name__
         except DivergedError as error:
             result |= {"status": "failed", "error": str(error)}
         except Exception as error:

@@ -15,6 +15,10 @@ class Options:
     """Runs at a time. By default one for each GPU, or as many as the cores and the memory allow."""
     shard: str | None = None
     """`I/N`: do every Nth run, starting from number I, which counts from 0."""
+    ray: str | None = None
+    """The address of a running Ray cluster, which then does the runs."""
+    gpus_per_run: float | None = None
+    """The share of a GPU that a run takes. By default a whole one."""
     time_limit: float | None = None
     """Seconds after which the runs save and stop."""
     checkpoint_seconds: float = 30.0
@@ -28,7 +32,12 @@ class Options:
             raise UserError(f"--time-limit {self.time_limit} leaves no time. Give seconds above 0.")
         if not self.checkpoint_seconds >= 0:
             raise UserError(f"--checkpoint-seconds {self.checkpoint_seconds} is not a time. Give 0 or more.")
+        if self.gpus_per_run is not None and not 0.01 <= self.gpus_per_run <= 1:
+            raise UserError(f"--gpus-per-run {self.gpus_per_run} is not a share of one GPU. Give 0.01 to 1.")
         self.share()
+
+    def runs_per_gpu(self) -> int:
+        return int(1 / (self.gpus_per_run or 1))
 
     def share(self) -> slice:
         """This shard's part of a list of runs."""
