@@ -27,6 +27,12 @@ def _shared(
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     jobs: Annotated[int | None, typer.Option(help="Runs at a time.", show_default="as the cores or GPUs allow")] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Do only this share of the runs; I from 0.")] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Do the runs on this Ray cluster: auto or HOST:PORT.")
+    ] = None,
+    gpus_per_run: Annotated[
+        float | None, typer.Option(metavar="FRACTION", help="The share of a GPU that a run takes.", show_default="1")
+    ] = None,
     time_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Save and stop then. The same command goes on.")
     ] = None,

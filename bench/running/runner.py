@@ -6,19 +6,22 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from filelock import FileLock, Timeout
-
 from bench.experiments import folder as files
 from bench.experiments.plan import Planner
 from bench.experiments.spec import RunSpec
-from bench.running.local import Event, LocalPool
+from bench.running.local import LocalPool
+from bench.running.lock import is_taken
 from bench.running.options import Options
+from bench.running.process import Event
 from bench.running.progress import ProgressBars
+from bench.running.remote import ClusterPlanner, RayPool
+from bench.tracking.destination import Destination
+from bench.tracking.observer import MlflowObserver
 from methods.errors import UserError
 
 Result = dict[str, Any]
@@ -54,7 +57,10 @@ class Runner:
         self.options = options
         self.deadline = time.monotonic() + (options.time_limit or math.inf)
         self.interrupted = threading.Event()
-        self.planner = Planner(options.device)
+        self.destination = Destination.of(options.out) if options.mlflow else None
+        self.planner = Planner(options.device) if options.ray is None else ClusterPlanner(options.ray, options.device)
+        if options.gpus_per_run is not None and self.planner.device == "cpu":
+            raise UserError("--gpus-per-run shares out GPUs, but these runs use the CPU. Leave it out.")
 
     def __enter__(self) -> Self:
         options = self.options
@@ -64,10 +70,15 @@ class Runner:
         except OSError as error:
             raise UserError(f"Cannot write to {options.out}: {error.strerror}. Choose another --out.") from None
         with ExitStack() as opened:
-            self.pool: Pool = LocalPool(self.planner.device, options.jobs, options.checkpoint_seconds)
+            device = self.planner.device
+            self.pool: Pool = (
+                LocalPool(device, options) if options.ray is None else RayPool(options.ray, device, options)
+            )
             opened.callback(self.pool.close)
             self.bars = ProgressBars(options.progress)
-            self.observers: list[Observer] = [self.bars]
+            # They close in reverse, so the bars are gone before the wait for MLflow.
+            mirrors = [] if self.destination is None else [MlflowObserver(self.destination)]
+            self.observers: list[Observer] = [*mirrors, self.bars]
             for observer in self.observers:
                 opened.callback(observer.close)
             self._opened = opened.pop_all()
@@ -112,7 +123,7 @@ class Runner:
         """Call `work` once for each slot, all at once. An error or Ctrl-C stops the runs before it is raised."""
         with ThreadPoolExecutor(slots) as threads:
             try:
-                for future in [threads.submit(work, slot) for slot in range(slots)]:
+                for future in as_completed([threads.submit(work, slot) for slot in range(slots)]):
                     future.result()
             except BaseException:
                 self.interrupted.set()
@@ -135,7 +146,8 @@ class Runner:
 
         try:
             result = files.finished_result(folder)
-            if result is None and not _is_taken(folder):
+            # This look saves starting a process in vain. The worker's own lock is the one that counts.
+            if result is None and not is_taken(folder):
                 result = self.pool.launch(spec, folder, slot, progressed, lambda: self.should_stop() or should_stop())
         except OSError as error:
             result = files.new_result(spec) | {"error": str(error)}
@@ -143,14 +155,3 @@ class Runner:
             for observer in self.observers:
                 observer.ended(spec, folder, result)
         return result
-
-
-def _is_taken(folder: Path) -> bool:
-    """Saves starting a process only to find the lock held. The worker's own lock is the one that counts."""
-    if not folder.is_dir():
-        return False
-    try:
-        with FileLock(folder / files.LOCK, timeout=0):
-            return False
-    except Timeout:
-        return True

@@ -1,0 +1,1 @@
+"""Mirroring run folders to MLflow. Only a process of its own, `writer`, imports MLflow."""
