@@ -1,0 +1,1 @@
+"""Times the `full` supernet beside the benchmark authors' `xautodl`: `python -m bench.speed`."""
