@@ -10,6 +10,8 @@ import torch
 
 from bench.files import atomic_file
 
+_FOLDER_ATTRIBUTE = 0x10
+
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
     # Through memory, because torch's own writer reports a full disk as a RuntimeError about stream positions.
@@ -25,8 +27,11 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
     try:
         # torch.load does not verify the archive's checksums.
         with zipfile.ZipFile(path) as archive:
-            if member := archive.testzip():
-                raise zipfile.BadZipFile(f"wrong checksum in {member}")
+            if wrong := archive.testzip():
+                raise zipfile.BadZipFile(f"wrong checksum in {wrong}")
+            # No checksum covers this mark, and torch.load leaves a tensor that bears it uninitialised.
+            if any(member.external_attr & _FOLDER_ATTRIBUTE for member in archive.infolist()):
+                raise zipfile.BadZipFile("a member is marked as a folder")
         return torch.load(path, map_location="cpu", weights_only=True)
     except MemoryError:
         raise

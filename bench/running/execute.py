@@ -54,7 +54,7 @@ def execute(
         try:
             files.write_result(folder, result)
             torch.set_num_threads(spec.config["train"]["threads"])
-            run = _Supervised(_JOBS[spec.kind](spec), folder, listener, should_stop, checkpoint_seconds)
+            run = _Supervised(spec, folder, listener, should_stop, checkpoint_seconds)
             finished = result | run.to_end() | {"status": "finished"}
             files.write_result(folder, finished)
             return finished
@@ -77,15 +77,27 @@ class _Supervised:
     """Reports a job's progress, saves it now and then, and stops it when asked."""
 
     def __init__(
-        self, job: Job, folder: Path, listener: Listener, should_stop: Callable[[], bool], checkpoint_seconds: float
+        self,
+        spec: RunSpec,
+        folder: Path,
+        listener: Listener,
+        should_stop: Callable[[], bool],
+        checkpoint_seconds: float,
     ) -> None:
-        self.job, self.folder, self.listener, self.should_stop = job, folder, listener, should_stop
+        self.folder, self.listener, self.should_stop = folder, listener, should_stop
         self.checkpoint_seconds = checkpoint_seconds
         self.saved_at, self.reported_at, self.curves_reported = time.monotonic(), 0.0, 0
-        self.peak_memory = 0
-        if state := load_checkpoint(folder / files.CHECKPOINT):
-            job.load_state_dict(state["job"])
-            self.peak_memory = state["peak_memory"]
+        self.job, self.peak_memory = _JOBS[spec.kind](spec), 0
+        try:
+            if state := load_checkpoint(folder / files.CHECKPOINT):
+                self.job.load_state_dict(state["job"])
+                self.peak_memory = state["peak_memory"]
+        except torch.OutOfMemoryError:
+            raise
+        except (LookupError, TypeError, ValueError, RuntimeError) as error:
+            # Whole, but another version's. The run would otherwise fail on it at every attempt.
+            logging.getLogger(__name__).warning("The checkpoint does not fit (%r), so the run starts again.", error)
+            self.job = _JOBS[spec.kind](spec)
 
     def to_end(self) -> dict[str, Any]:
         try:

@@ -64,8 +64,8 @@ class RayPool:
         self.guard = threading.Lock()
         with ExitStack() as opened:
             self.cluster = opened.enter_context(connect(address))
-            with tempfile.NamedTemporaryFile(dir=options.out.resolve(), prefix=".shared-") as token:
-                self._require_shared([Path(token.name)], f"the files in {options.out.resolve()}", "--out")
+            with tempfile.NamedTemporaryFile(dir=options.out.resolve(), prefix=".is-it-shared-") as token:
+                self._require_shared([Path(token.name)], f"--out {options.out}")
             self.actor = self.cluster.ray.remote(node.RemoteRun)
             self._opened = opened.pop_all()
 
@@ -82,7 +82,7 @@ class RayPool:
     def launch(
         self, spec: RunSpec, folder: Path, slot: int, listener: Callable[[Event], None], should_stop: Callable[[], bool]
     ) -> Result | None:
-        self._require_shared(inputs(spec), None, "the data")
+        self._require_shared(inputs(spec), "the data")
         errors = self.cluster.ray.exceptions
         for attempt in range(1, ATTEMPTS + 1):
             try:
@@ -124,14 +124,14 @@ class RayPool:
             with suppress(ray.exceptions.RayError):
                 ray.kill(run)
 
-    def _require_shared(self, paths: Sequence[Path], shown: str | None, what: str) -> None:
+    def _require_shared(self, paths: Sequence[Path], what: str) -> None:
         with self.guard:
             if not (unchecked := sorted(set(paths) - self.shared)):
                 return
             for each, absent in self.cluster.ask(self.device, node.missing, unchecked).items():
                 if absent:
                     raise UserError(
-                        f"The node {each.name} does not see {shown or absent[0]}. "
+                        f"The node {each.name} does not see {absent[0]}. "
                         f"Put {what} on a file system that every node mounts at the same path."
                     )
             self.shared.update(unchecked)

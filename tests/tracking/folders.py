@@ -1,0 +1,30 @@
+"""Run folders and studies, made without training."""
+
+from bench.experiments import folder as files
+from bench.experiments.spec import RunSpec
+from bench.files import write_json
+
+CURVES = [(step, name, 1 / step) for step in (1, 2, 3) for name in ("train_loss", "peak_drop")]
+METRICS = {"kendall_tau": 0.5, "peak_drop": 7.0, "tau_top20": None, "train_seconds": 60.0}
+
+
+def make_spec(seed=0, experiment="tiny", kind="rank"):
+    config = {"data": {"name": "digits", "size": None}, "train": {"lr": 0.1}, "monitor": {"lags": [1, 10]}}
+    return RunSpec(kind, experiment, "randomnas+ogl", seed, "cpu", config, "p", {"name": "digits", "digest": "d"}, None)
+
+
+def write_run(out, spec=None, status="finished", curves=CURVES, **fields):
+    spec = spec or make_spec()
+    folder = out / spec.folder_name
+    metrics = METRICS if status == "finished" else {}
+    files.write_result(folder, files.new_result(spec) | {"status": status, "metrics": metrics} | fields)
+    files.write_curves(folder, curves)
+    if status == "finished":
+        files.write_scores(folder, [("cell", 1, 1, 1, 1)])
+    return folder
+
+
+def write_study(out, states, params=None, metrics=None):
+    trials = [{"number": seed, "run": make_spec(seed).id, "state": state} for seed, state in enumerate(states)]
+    study = {"name": "it's <ogl>", "method": "randomnas+ogl", "params": params or {}, "metrics": metrics or {}}
+    write_json(out / "study.json", {"studies": [study | {"trials": trials}]})
