@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 from methods.errors import UserError
 
 if TYPE_CHECKING:
-    from bench.api import forget, query, report, run, truth
+    from bench.api import ablate, forget, query, report, run, truth, tune
     from bench.reports.predictions import score
+    from bench.tracking.mirror import mirror
 
-__all__ = ["UserError", "forget", "query", "report", "run", "score", "truth"]
+__all__ = ["UserError", "ablate", "forget", "mirror", "query", "report", "run", "score", "truth", "tune"]
+_ELSEWHERE = {"score": "bench.reports.predictions", "mirror": "bench.tracking.mirror"}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on demand, so that `oglbench --help` imports neither pandas nor torch.
     if name not in __all__:
         raise AttributeError(f"module 'bench' has no attribute '{name}'")
-    return getattr(import_module("bench.reports.predictions" if name == "score" else "bench.api"), name)
+    return getattr(import_module(_ELSEWHERE.get(name, "bench.api")), name)

@@ -38,6 +38,58 @@ def forget(
     return runs_frame(run_experiment(*prepare("forget", experiment, methods, seeds, settings, **options), "forget"))
 
 
+def ablate(
+    experiment: str | Path,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    methods: Methods = None,
+    seeds: Seeds = None,
+    settings: Changes = None,
+    *,
+    design: str | None = None,
+    measure: str | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Vary settings, with one row of means and paired differences for each method and combination.
+
+    `vary` has the values of each key, such as `{"train.lr": [0.05, 0.2]}`. `design` is `grid` or `each`, and `measure`
+    is `ranking` or `forgetting`. The table and its plots are saved in `out` too.
+    """
+    from bench.experiments.commands import prepare
+    from bench.studies.ablation import run_ablation
+    from bench.studies.variants import read_variants
+
+    loaded, chosen = prepare("ablate", experiment, methods, seeds, settings, **options)
+    return run_ablation(loaded, chosen, read_variants(loaded.ablation, vary, design, measure)).effects
+
+
+def tune(
+    experiment: str | Path,
+    trials: int,
+    methods: Methods = None,
+    seeds: Seeds = None,
+    settings: Changes = None,
+    *,
+    keep: str | Sequence[str] = (),
+    prune: bool = False,
+    window: int = 4,
+    **options: Any,
+) -> pd.DataFrame:
+    """Tune each method, with one row for each trial.
+
+    `attrs["experiment"]` is the file with the best settings. It is None while trials are left, or if `attrs["errors"]`
+    names a cause.
+    """
+    from bench.experiments.commands import prepare
+    from bench.studies.study import Budget
+    from bench.studies.tuning import tune_experiment
+
+    prepared = prepare("tune", experiment, methods, seeds, settings, **options)
+    tuned = tune_experiment(*prepared, Budget(trials, prune, window), [keep] if isinstance(keep, str) else keep)
+    frame = pd.DataFrame(tuned.trials)
+    frame.attrs = {"experiment": tuned.file and str(tuned.file), "errors": tuned.errors}
+    return frame
+
+
 def truth(experiment: str | Path, seeds: Seeds = None, settings: Changes = None, **options: Any) -> pd.DataFrame:
     """Train and save a table for the experiment's images, with one row for each architecture and seed."""
     from bench.experiments.commands import prepare, train_truth

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from bench.cli import catalogue, data, reports, training
+from bench.cli import catalogue, data, reports, studies, tracking, training
 from methods.errors import UserError
 
 app = typer.Typer(
@@ -15,7 +15,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (training.run, training.forget, reports.report, reports.score, catalogue.query, training.truth):
+for command in (
+    training.run,
+    training.forget,
+    studies.ablate,
+    studies.tune,
+    reports.report,
+    reports.score,
+    catalogue.query,
+    training.truth,
+    tracking.mirror,
+):
     app.command()(command)
 app.command("list")(catalogue.list_)
 app.add_typer(data.app, name="data")

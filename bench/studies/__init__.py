@@ -1,0 +1,1 @@
+"""Many variants of one experiment: ablations, and tuning with Optuna."""

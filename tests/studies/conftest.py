@@ -1,0 +1,93 @@
+import json
+import math
+import sys
+
+import pytest
+
+from bench.cli import main
+from bench.experiments import folder as files
+from bench.running.execute import execute
+from bench.running.local import LocalPool
+from tests.tiny import TINY, random_table
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "table.json"
+    random_table(path)
+    return path
+
+
+@pytest.fixture
+def tiny(table, tmp_path):
+    """Keyword arguments for `bench.ablate` and `bench.tune`."""
+    return {
+        "settings": TINY | {"data.table": str(table)},
+        "out": tmp_path / "out",
+        "device": "cpu",
+        "jobs": 1,
+        "mlflow": False,
+        "progress": False,
+    }
+
+
+@pytest.fixture
+def command(tiny, monkeypatch, capsys):
+    """Types a command with the tiny settings, and returns its status, output and messages."""
+
+    def typed(*words):
+        settings = [word for key, value in tiny["settings"].items() for word in ("--set", f"{key}={json.dumps(value)}")]
+        options = ["--out", str(tiny["out"]), "--device", "cpu", "--jobs", "1", "--no-mlflow"]
+        monkeypatch.setattr(sys, "argv", ["oglbench", *words[:2], *settings, *options, *words[2:]])
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return typed
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Real runs, without the cost of starting a process for each."""
+    monkeypatch.setattr(LocalPool, "launch", lambda pool, spec, folder, slot, *hooks: execute(spec, folder, *hooks))
+
+
+class Formula:
+    """Stands in for training. Tau peaks at a rate of 0.05, and rates above 0.3 diverge."""
+
+    def __init__(self):
+        self.launched, self.ended = [], []
+        self.before_step = lambda spec, step: None
+
+    @staticmethod
+    def tau(lr):
+        return 0.8 - 0.2 * abs(math.log(lr / 0.05))
+
+    def launch(self, spec, folder, slot, listener, should_stop):
+        self.launched.append(spec)
+        result, lr, curves = files.new_result(spec), spec.config["train"]["lr"], []
+        files.write_result(folder, result)
+        for step in range(1, 5):
+            if error := self.before_step(spec, step):
+                return result | {"error": error}
+            curves.append((step, "panel_tau", self.tau(lr) * step / 4))
+            listener({"phase": "training", "done": step, "total": 4, "curves": curves[-1:]})
+            if should_stop():
+                return result
+        if lr > 0.3:
+            result |= {"status": "failed", "error": "The loss is nan."}
+        else:
+            result |= {"status": "finished", "metrics": {"valid_kendall_tau": self.tau(lr)}}
+        files.write_curves(folder, curves)
+        files.write_result(folder, result)
+        self.ended.append(spec)
+        return result
+
+
+@pytest.fixture
+def formula(monkeypatch):
+    formula = Formula()
+    monkeypatch.setattr(LocalPool, "launch", formula.launch)
+    monkeypatch.setattr("bench.studies.tuning.WAIT_SECONDS", 0.01)
+    return formula
