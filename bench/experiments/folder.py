@@ -18,8 +18,8 @@ LOG = "log.txt"
 
 def new_result(spec: RunSpec) -> dict[str, Any]:
     recorded = {key: value for key, value in asdict(spec).items() if key not in ("locators", "architectures", "device")}
-    state = {"status": "unfinished", "error": None, "selected": None, "metrics": {}, "references": {}, "provenance": {}}
-    return {"format": FORMAT, "id": spec.id, **recorded, **state}
+    state = {"status": "unfinished", "error": None, "selected": None}
+    return {"format": FORMAT, "id": spec.id, **recorded, **state, "metrics": {}, "references": {}, "provenance": {}}
 
 
 def read_result(folder: Path) -> dict[str, Any] | None:

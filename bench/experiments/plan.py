@@ -52,7 +52,7 @@ class Planner:
         variants = [self._variant(experiment, parts, kind) for parts in methods]
         data = self._load(shared["data"], kind)
         if kind == "rank":
-            scored_architectures(Config(**shared).evaluation, data.images.name, data.table)  # type: ignore[arg-type]
+            scored_architectures(Config.model_validate(shared).evaluation, data.images.name, data.table)
         if kind == "truth":
             # The count is no part of a run, so that a table can grow without training its first rows again.
             cells = [to_string(cell) for cell in shuffled(ALL)[: shared["truth"].pop("architectures")]]

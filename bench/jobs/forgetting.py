@@ -11,7 +11,7 @@ from bench.experiments.spec import RunSpec
 from bench.jobs.job import Job, Outcome, Tick
 from bench.measuring.monitor import spread
 from bench.space.architecture import CONV1, CONV3, NONE, POOL, SKIP, Architecture, parse
-from bench.training.trainer import Fixed, Trainer
+from bench.training.trainer import Fixed, Parts, Trainer
 
 _SWAPPED = {NONE: SKIP, SKIP: POOL, POOL: SKIP, CONV1: CONV3, CONV3: CONV1}
 
@@ -105,7 +105,7 @@ class ForgettingJob(Job):
 
     def _new_trainer(self) -> Trainer:
         length = {"steps": self.settings.steps * len(self.cells), "lr": self.settings.lr}
-        parts = [(Fixed, self.cells[0]), *self.parts[1:]]
+        parts: Parts = [(Fixed, self.cells[0]), *self.parts[1:]]
         settings = self.config.train.model_copy(update=length)
         return Trainer(self.workload, self.config.network, settings, parts, self.spec.seed, in_turns=True)
 

@@ -56,7 +56,9 @@ class RankingJob(Job):
         self.table = find_table(self.workload.images, config.data.table if spec.table else "none")
         self.require_unchanged("table", self.table and self.table.digest, spec.table and spec.table["digest"])
         self.is_tuning = config.evaluation.split == "tuning"
-        self.truth = self.table and (self.table.valid if self.is_tuning else self.table.test)[self.dataset]
+        self.truth: np.ndarray | None = None
+        if self.table is not None:
+            self.truth = (self.table.valid if self.is_tuning else self.table.test)[self.dataset]
         self.architectures = scored_architectures(config.evaluation, self.dataset, self.table)
         self.trainer = Trainer(self.workload, config.network, config.train, self.parts, spec.seed)
         self.book = ScoreBook(self.scorer(self.trainer.supernet, config.evaluation.images))

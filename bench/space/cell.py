@@ -103,7 +103,7 @@ class Cell(nn.Module):
                 for weight in weights:
                     run.tell(weight, rectified)
                 scale = gates.leaving[source][operation].expand(-1, channels).flatten().contiguous()
-                branches.append(run.norm(layers.convolve(rectified, torch.cat(weights)), scale))
+                branches.append(run.norm(layers.convolve(rectified, torch.cat([*weights])), scale))
             for edge, convolved in zip(edges, torch.add(*branches).split(channels, 1), strict=True):
                 target = EDGES[edge][1]
                 y = node * gates.each[edge][SKIP] + pooled * gates.each[edge][POOL] + convolved

@@ -32,14 +32,12 @@ class _Checked(Settings):
 
 
 def _settings(**preset: Any) -> type[Settings]:
-    """The library's settings, with a preset's values as the defaults."""
-    declared: dict[str, Any] = {
-        field.name: (
-            field.type,
-            setting(preset.get(field.name, field.default), field.metadata["description"], tune=_TUNED.get(field.name)),
-        )
-        for field in fields(ogl.Settings)
-    }
+    """The library's settings, with a preset's values as the defaults. Tuning keeps those, or the name would mislead."""
+    declared: dict[str, Any] = {}
+    for field in fields(ogl.Settings):
+        tune = None if field.name in preset else _TUNED.get(field.name)
+        default = preset.get(field.name, field.default)
+        declared[field.name] = field.type, setting(default, field.metadata["description"], tune=tune)
     return create_model("OGLSettings", __base__=_Checked, **declared)
 
 
