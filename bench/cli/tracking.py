@@ -19,5 +19,5 @@ def mirror(
     if as_json:
         typer.echo(runs.to_json(orient="records", indent=1))
         return
-    for store, count in runs["store"].value_counts(sort=False).items():
+    for store, count in runs.groupby("store")["id"].nunique().items():
         typer.echo(f"MLflow at {store} holds {'the run' if count == 1 else f'all {count} runs'}.")

@@ -26,7 +26,7 @@ def child_command(module: str) -> list[str]:
     return [sys.executable, "-P", "-m", module]
 
 
-def child_environment(threads: int) -> dict[str, str]:
+def worker_environment(threads: int) -> dict[str, str]:
     # The user's own tunables come last, and so win.
     tunables = ":".join(filter(None, [ALLOCATOR, os.environ.get("GLIBC_TUNABLES")]))
     return os.environ | {
@@ -52,7 +52,7 @@ def run_in_process(
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
-            env=child_environment(spec.config["train"]["threads"]),
+            env=worker_environment(spec.config["train"]["threads"]),
         )
     assert worker.stdin and worker.stdout
     orders, over, last = worker.stdin, threading.Event(), {}

@@ -1,22 +1,34 @@
 """The command's end of the pipe to the writer."""
 
 import json
+import signal
 import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
 
-from bench.running.process import POLL_SECONDS, child_command, child_environment
+from bench.running.process import POLL_SECONDS, child_command, worker_environment
 from bench.tracking.destination import Destination
 from bench.tracking.entries import Point
 
 SILENCE_SECONDS = 90
 """The writer limits its own requests. This is for whatever else hangs, and leaves time to create a database."""
+
+
+@contextmanager
+def _sigint_blocked() -> Iterator[None]:
+    """A child inherits the block, so Ctrl-C cannot end the writer before it has begun to ignore it."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT}) if hasattr(signal, "SIG_BLOCK") else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class Courier:
@@ -31,14 +43,15 @@ class Courier:
         """The MLflow run of each folder that was written."""
         self.error: str | None = None
         self.heard_at = time.monotonic()
-        self.writer = subprocess.Popen(
-            [*child_command("bench.tracking.writer"), str(destination.out)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            # MLflow's own messages may quote a password.
-            stderr=subprocess.DEVNULL,
-            env=child_environment(threads=1),
-        )
+        with _sigint_blocked():
+            self.writer = subprocess.Popen(
+                [*child_command("bench.tracking.writer"), str(destination.out)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                # MLflow's own messages may quote a password.
+                stderr=subprocess.DEVNULL,
+                env=worker_environment(threads=1),
+            )
         threading.Thread(target=self._feed, args=(self.writer.stdin,), daemon=True).start()
         self.listening = threading.Thread(target=self._listen, args=(self.writer.stdout,), daemon=True)
         self.listening.start()

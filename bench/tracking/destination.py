@@ -60,7 +60,9 @@ class Destination:
         values = re.findall(r"=([^&]+)", place.partition("?")[2])
         pieces = {piece for part in (login, *values) for piece in re.split(r"[:/@?#]", f"{part}:{unquote(part)}")}
         for piece in sorted(filter(None, pieces), key=len, reverse=True):
-            text = re.sub(re.escape(piece), "***", text, flags=re.IGNORECASE)
+            # A short one would otherwise be found inside ordinary words.
+            pattern = re.escape(piece) if len(piece) > 3 else rf"(?<![a-z]){re.escape(piece)}(?![a-z])"
+            text = re.sub(pattern, "***", text, flags=re.IGNORECASE)
         return text
 
     def lock(self) -> FileLock:

@@ -12,6 +12,8 @@ from bench.tracking.entries import ERROR_TAG, Entry, Point
 
 KEY_TAG, OUTCOME_TAG, WRITER_TAG = "oglbench.id", "oglbench.outcome", "oglbench.writer"
 PARENT_TAG = "mlflow.parentRunId"
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+"""Tells MLflow's pages that the experiment holds training runs, and not traces."""
 
 
 class Store:
@@ -43,12 +45,19 @@ class Store:
         if entry.outcome is not None:
             tags[OUTCOME_TAG] = entry.outcome
         self.client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items() if tag not in run.data.tags.items()])
-        if entry.status != "RUNNING":
-            self.steps.pop(run_id, None)
-            self.client.set_terminated(run_id, entry.status, max(entry.changed, run.info.start_time))
-        elif run.info.status != "RUNNING":
-            self.client.update_run(run_id, "RUNNING")
+        self._set_status(run, entry)
         return run_id
+
+    def _set_status(self, run: Run, entry: Entry) -> None:
+        run_id, differs = run.info.run_id, run.info.status != entry.status
+        if entry.status == "RUNNING":
+            if differs:
+                self.client.update_run(run_id, entry.status)
+            return
+        self.steps.pop(run_id, None)
+        # A finished run keeps its end, whatever the dates of a copy of its folder.
+        if differs or OUTCOME_TAG not in run.data.tags:
+            self.client.set_terminated(run_id, entry.status, max(entry.changed, run.info.start_time))
 
     def _find_or_create(self, entry: Entry, tags: dict[str, str]) -> Run:
         experiment_id = self._experiment(entry.experiment)
@@ -65,10 +74,10 @@ class Store:
 
     def _experiment(self, name: str) -> str:
         destination = self.destination
-        artifacts = destination.artifacts and destination.artifacts.as_uri()
+        artifacts = None if destination.artifacts is None else destination.artifacts.as_uri()
         if (experiment := self.client.get_experiment_by_name(name)) is None:
             try:
-                return self.client.create_experiment(name, artifacts)
+                return self.client.create_experiment(name, artifacts, EXPERIMENT_TAGS)
             except MlflowException:
                 if (experiment := self.client.get_experiment_by_name(name)) is None:
                     raise

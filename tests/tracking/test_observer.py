@@ -169,6 +169,7 @@ def test_no_part_of_a_password_is_shown(tmp_path, uri):
     text = destination.without_secrets(f"Cannot parse {uri}: port '{uri.rpartition('@')[0][16:]}'") + repr(destination)
     assert "hunt" not in text
     assert "er2" not in text
+    assert destination.without_secrets("Max retries") == "Max retries"
 
 
 @pytest.mark.parametrize("uri", ["localhost:5000", "./mlruns", "file:///mlruns"])

@@ -94,9 +94,11 @@ def test_a_failed_run_says_why(out, client):
 
 def test_a_run_done_again_replaces_the_old_one_only_if_it_found_something_else(out, client):
     first = put(write_run(out))
+    ended = client.get_run(first).info.end_time
     assert put(write_run(out, status="unfinished")) == first
     assert client.get_run(first).info.status == "FINISHED"
     assert put(write_run(out, metrics=METRICS | {"train_seconds": 1.0})) == first
+    assert client.get_run(first).info.end_time == ended
     put(write_run(out, metrics=METRICS | {"kendall_tau": 0.9}))
     assert [run.data.metrics["kendall_tau"] for run in all_runs(client)] == [0.9]
     assert client.get_run(first).info.lifecycle_stage == "deleted"
