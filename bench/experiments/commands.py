@@ -55,9 +55,7 @@ def train_truth(experiment: Experiment, options: Options) -> tuple[list[Result],
             rows.setdefault(parse(cell), {})[spec.seed] = round(valid, 3), round(test, 3)
     config = specs[0].config
     images = identify_images(config["data"]["name"])
-    settings = {"size": config["data"]["size"]} | {
-        section: config[section] for section in ("network", "train", "truth")
-    }
+    settings = {"size": config["data"]["size"], "network": config["network"], "train": config["train"]}
     for path in (options.out / TRUTH_FILE, trained_table_path(images)):
         save_trained_table(path, images, settings, rows)
     return results, options.out / TRUTH_FILE

@@ -48,6 +48,17 @@ def write_curves(folder: Path, rows: Iterable[Iterable[Any]]) -> None:
     _write_csv(folder / CURVES, ("step", "metric", "value"), rows)
 
 
+def read_curves(folder: Path) -> list[tuple[int, str, float]]:
+    """A published folder may lack the file. Raises ValueError if it is damaged."""
+    try:
+        with (folder / CURVES).open(newline="", encoding="utf-8") as file:
+            return [(int(step), name, float(value)) for step, name, value in list(csv.reader(file))[1:]]
+    except FileNotFoundError:
+        return []
+    except (ValueError, csv.Error):
+        raise ValueError(f"{folder / CURVES} is damaged") from None
+
+
 def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([header, *rows])

@@ -55,7 +55,9 @@ class Planner:
             scored_architectures(Config.model_validate(shared).evaluation, data.images.name, data.table)
         if kind == "truth":
             # The count is no part of a run, so that a table can grow without training its first rows again.
-            cells = [to_string(cell) for cell in shuffled(ALL)[: shared["truth"].pop("architectures")]]
+            truth = shared.pop("truth")
+            cells = [to_string(cell) for cell in shuffled(ALL)[: truth.pop("architectures")]]
+            shared["train"] |= {name: value for name, value in truth.items() if value is not None}
             chunks = [cells[start : start + TRUTH_CHUNK] for start in range(0, len(cells), TRUTH_CHUNK)]
             variants = [{"method": "alone", "config": shared, "architectures": chunk} for chunk in chunks]
         table = data.table

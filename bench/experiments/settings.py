@@ -30,7 +30,7 @@ class ForgetSettings(Settings):
     final_lr: float = setting(0.002, "rate at the end of each turn", ge=0)
     points: int = setting(5, "times in each turn that the cells are tracked", ge=1)
     overlaps: tuple[int, ...] = setting((0, 2, 4), "operations that a rival of the first cell shares with it")
-    overlap_share: float = setting(0.5, "length of a rival's turn, as a share of steps", gt=0, le=1)
+    overlap_share: float = setting(0.2, "length of a rival's turn, as a share of steps", gt=0, le=1)
 
     @field_validator("cells", mode="before")
     @classmethod

@@ -21,15 +21,14 @@ class TruthJob(Job):
         self.rows: dict[str, list[float]] = {}
 
     def run(self, tick: Tick) -> Outcome:
-        workload, truth = self.workload, self.config.truth
-        settings = self.config.train.model_copy(update=truth.model_dump(include={"steps", "lr"}, exclude_none=True))
+        workload = self.workload
         test = Pixels(workload.images, workload.images.test or workload.images.valid, workload.device, workload.dtype)
         splits = [pixels.fixed_batches(len(pixels), BATCH_SIZE) for pixels in (workload.valid, test)]
         for text in self.spec.architectures[len(self.rows) :]:
             cell = parse(text)
             # A seed of its own: a supernet that started from the same weights would know part of the answer.
             seed = int(stream(self.spec.seed, "truth", index(cell)).integers(2**62))
-            trainer = Trainer(workload, self.config.network, settings, [(Fixed, cell)], seed)
+            trainer = Trainer(workload, self.config.network, self.config.train, [(Fixed, cell)], seed)
             with self.clocks.running("train"):
                 while trainer.context.step < trainer.context.steps:
                     trainer.step()

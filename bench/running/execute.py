@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 
 from bench.experiments import folder as files
@@ -16,6 +15,7 @@ from bench.jobs.forgetting import ForgettingJob
 from bench.jobs.job import Job
 from bench.jobs.ranking import RankingJob
 from bench.jobs.truth import TruthJob
+from bench.measuring.memory import peak_resident_bytes
 from bench.running.checkpoint import load_checkpoint, save_checkpoint
 from bench.running.lock import run_lock
 from bench.running.options import Options
@@ -117,7 +117,7 @@ class _Supervised:
     def _tick(self, phase: str, done: int, total: int) -> None:
         now = time.monotonic()
         if now - self.reported_at >= PROGRESS_SECONDS or done == total:
-            self._note_memory()
+            self.peak_memory = max(self.peak_memory, peak_resident_bytes())
             curves = self.job.curves[self.curves_reported :]
             self.reported_at, self.curves_reported = now, len(self.job.curves)
             self.listener({"phase": phase, "done": done, "total": total, "curves": curves})
@@ -129,17 +129,8 @@ class _Supervised:
 
     def _save(self) -> None:
         with self.job.clocks.running("checkpoint"):
-            self._note_memory()
+            self.peak_memory = max(self.peak_memory, peak_resident_bytes())
             state = {"format": files.FORMAT, "job": self.job.state_dict(), "peak_memory": self.peak_memory}
             save_checkpoint(self.folder / files.CHECKPOINT, state)
             files.write_curves(self.folder, self.job.curves)
         self.saved_at = time.monotonic()
-
-    def _note_memory(self) -> None:
-        """Linux keeps the exact peak. Elsewhere it is the largest of these samples."""
-        status = Path("/proc/self/status")
-        if status.exists():
-            resident = 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
-        else:
-            resident = psutil.Process().memory_info().rss
-        self.peak_memory = max(self.peak_memory, resident)

@@ -1,10 +1,8 @@
 """One method's trials: which of them may run now, and what becomes of each."""
 
-import csv
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import optuna
@@ -128,7 +126,8 @@ class MethodStudy:
         if result is None:
             return None
         # A run that ended before it could be stopped, or before this command, is judged by the same curve.
-        follow(_stored_curves(runner.folder(spec)))
+        with suppress(ValueError):
+            follow(files.read_curves(runner.folder(spec)))
         if is_pruned or result["status"] != "unfinished":
             value = None if is_pruned else result["metrics"].get(OBJECTIVE)
             state = TrialState.PRUNED if is_pruned else TrialState.FAIL if value is None else TrialState.COMPLETE
@@ -137,11 +136,3 @@ class MethodStudy:
             tau = "" if value is None else f", tau {value:.3f}"
             runner.bars.console.print(f"{self.method}, trial {trial.number}: {STATES[state]}{tau}")
         return result
-
-
-def _stored_curves(folder: Path) -> list[tuple[int, str, float]]:
-    try:
-        with (folder / files.CURVES).open(newline="") as file:
-            return [(int(row["step"]), row["metric"], float(row["value"])) for row in csv.DictReader(file)]
-    except (FileNotFoundError, KeyError, TypeError, ValueError):
-        return []

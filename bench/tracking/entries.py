@@ -1,6 +1,5 @@
 """What MLflow should hold for a run folder or a study, as plain values."""
 
-import csv
 import json
 import math
 import os
@@ -73,7 +72,7 @@ def read_entry(folder: Path, live: Iterable[Point] = ()) -> Entry | None:
     study, trial = find_trial(folder.parent, result["id"])
     found = {name: value for name, value in metrics.items() if not name.endswith(("_seconds", "_memory_bytes"))}
     settings = {f"{part}.{name}": value for part, values in result["config"].items() for name, value in values.items()}
-    points = [*_saved_points(folder), *(() if finished else live)]
+    points = [*files.read_curves(folder), *(() if finished else live)]
     return Entry(
         key=result["id"] if re.fullmatch(r"[0-9a-f]+", result["id"]) else digest(result["id"]),
         experiment=experiment,
@@ -130,17 +129,6 @@ def _tags(result: dict[str, Any], trial: Trial | None) -> dict[str, str]:
         **provenance,
     }
     return _texts({name: value for name, value in tags.items() if value is not None})
-
-
-def _saved_points(folder: Path) -> list[Point]:
-    """The points of curves.csv. A published folder may lack the file."""
-    try:
-        with (folder / files.CURVES).open(newline="", encoding="utf-8") as file:
-            return [(int(step), name, float(value)) for step, name, value in list(csv.reader(file))[1:]]
-    except FileNotFoundError:
-        return []
-    except (ValueError, csv.Error):
-        raise ValueError(f"{folder / files.CURVES} is damaged") from None
 
 
 def _numbers(values: Mapping[str, Any]) -> dict[str, float]:
