@@ -3,7 +3,7 @@
 import copy
 import random
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 _PLAIN = (type(None), bool, int, float, str, bytes)
+_MUTABLE = (Tensor, np.ndarray, dict, list, set, deque)
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 
 
@@ -23,6 +24,19 @@ class StateCodec:
         self.positions = {id(item): position for position, item in enumerate(self.shared)}
 
     def save(self, value: Any) -> Any:
+        """An object that is met twice gets one record, which pickling keeps as one, and is restored as one object."""
+        records: dict[int, Any] = {}
+
+        def save_once(item: Any) -> Any:
+            if not isinstance(item, _MUTABLE):
+                return self._save(item, save_once)
+            if id(item) not in records:
+                records[id(item)] = self._save(item, save_once)
+            return records[id(item)]
+
+        return save_once(value)
+
+    def _save(self, value: Any, save: Callable[[Any], Any]) -> Any:
         if type(value) in _PLAIN:
             return value
         if id(value) in self.positions:
@@ -42,11 +56,11 @@ class StateCodec:
         if hasattr(value, "state_dict"):
             return "stateful", copy.deepcopy(value.state_dict())
         if isinstance(value, dict):
-            return "dict", [(self.save(key), self.save(item)) for key, item in value.items()]
+            return "dict", [(save(key), save(item)) for key, item in value.items()]
         if isinstance(value, deque):
-            return "deque", [self.save(item) for item in value], value.maxlen
+            return "deque", [save(item) for item in value], value.maxlen
         if type(value) in _COLLECTIONS.values():
-            return type(value).__name__, [self.save(item) for item in value]
+            return type(value).__name__, [save(item) for item in value]
         if isinstance(value, FunctionType | MethodType):
             return "function", None
         raise TypeError(
@@ -56,8 +70,18 @@ class StateCodec:
 
     def restore(self, saved: Any, current: Any = None) -> Any:
         """The saved value. Objects that others may point to, such as parameters, are filled in place."""
-        if not isinstance(saved, tuple):
-            return saved
+        objects: dict[int, Any] = {}
+
+        def restore_once(record: Any, present: Any = None) -> Any:
+            if not isinstance(record, tuple):
+                return record
+            if record[0] == "function" or id(record) not in objects:
+                objects[id(record)] = self._restore(record, present, restore_once)
+            return objects[id(record)]
+
+        return restore_once(saved, current)
+
+    def _restore(self, saved: tuple[Any, ...], current: Any, restore: Callable[..., Any]) -> Any:
         kind, content = saved[:2]
         match kind:
             case "shared":
@@ -72,16 +96,16 @@ class StateCodec:
                 return content.numpy()[()]
             case "dict":
                 known = current if isinstance(current, dict) else {}
-                pairs = [(self.restore(key), item) for key, item in content]
-                items = {key: self.restore(item, known.get(key)) for key, item in pairs}
+                pairs = [(restore(key), item) for key, item in content]
+                items = {key: restore(item, known.get(key)) for key, item in pairs}
                 known.clear()
                 dict.update(known, items)
                 return known
             case "deque":
-                return deque(map(self.restore, content), saved[2])
+                return deque(map(restore, content), saved[2])
             case "list" | "tuple" | "set" | "frozenset":
                 before = dict(enumerate(current)) if isinstance(current, list | tuple) else {}
-                return _COLLECTIONS[kind](self.restore(item, before.get(at)) for at, item in enumerate(content))
+                return _COLLECTIONS[kind](restore(item, before.get(at)) for at, item in enumerate(content))
             case _ if current is None:
                 raise TypeError("modules, optimizers, generators and functions must be created in setup()")
             case "rng":

@@ -51,7 +51,8 @@ def list_(as_json: AsJson = False) -> None:
         typer.echo(f"  {name:<13}{description}")
     typer.echo("\nSettings, for --set KEY=VALUE or an experiment file\n")
     for key, about in listed["settings"].items():
-        typer.echo(f"  {key + '=' + _typed(about['default']):<36} {about['description']}")
+        tuned = f" (tuned over {about['tuned']})" if about["tuned"] else ""
+        typer.echo(f"  {key + '=' + _typed(about['default']):<36} {about['description']}{tuned}")
 
 
 def _typed(value: object) -> str:

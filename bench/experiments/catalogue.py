@@ -8,7 +8,7 @@ from bench.experiments.settings import SECTIONS
 from methods.contract import Sampler
 from methods.errors import UserError
 from methods.registry import known_parts, load_part
-from methods.settings import Settings
+from methods.settings import Range, Settings, Tunable
 
 
 def catalogue() -> dict[str, dict[str, Any]]:
@@ -38,10 +38,16 @@ def catalogue() -> dict[str, dict[str, Any]]:
 
 
 def _settings(section: str, model: type[Settings]) -> dict[str, dict[str, Any]]:
+    ranges = model.tuning_ranges()
     return {
         f"{section}.{name}": {
-            "default": None if field.is_required() else field.default,
+            "default": field.get_default(call_default_factory=True),
             "description": field.description,
+            "tuned": _in_words(ranges[name]) if name in ranges else None,
         }
         for name, field in model.model_fields.items()
     }
+
+
+def _in_words(values: Tunable) -> str:
+    return f"{values.low:g} to {values.high:g}" if isinstance(values, Range) else ", ".join(map(str, values))

@@ -34,6 +34,9 @@ class Outcome:
 class Job(ABC):
     def __init__(self, spec: RunSpec) -> None:
         self.spec = spec
+        if (device := torch.device(spec.device)).index is not None:
+            # A part's saved tensors are restored to the current card.
+            torch.cuda.set_device(device)
         self.config = Config.model_validate({name: values for name, values in spec.config.items() if name in SECTIONS})
         loaded = [load_part(locator) for locator in spec.locators]
         self.require_unchanged(
@@ -42,7 +45,7 @@ class Job(ABC):
         self.parts = [(part.part, part.part.Settings(**spec.config[part.section])) for part in loaded]
         images = load_images(self.config.data.name, self.config.data.size)
         self.require_unchanged("set of images", images.digest, spec.data["digest"])
-        self.workload = Workload(images, torch.device(spec.device), DTYPES[self.config.train.precision])
+        self.workload = Workload(images, device, DTYPES[self.config.train.precision])
         self.clocks = Clocks(self.workload.device)
         self.curves: list[tuple[int, str, float]] = []
 

@@ -74,7 +74,7 @@ def connect(address: str) -> Iterator[Cluster]:
     try:
         import ray
     except ImportError:
-        raise UserError("--ray needs Ray. Install it with `pip install 'ogl-bench[ray]'`.") from None
+        raise UserError("--ray needs Ray. Install it with `pip install ray`.") from None
     if ray.is_initialized():
         yield Cluster(ray)
         return

@@ -1,13 +1,24 @@
 """The settings of the network and of its training."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from methods.settings import Range, Settings, setting
+
+MAX_NETWORK = 200_000
+"""About 250 million weights, or 150 times the benchmark's supernet."""
 
 
 class NetworkSettings(Settings):
     channels: int = setting(8, "C, the width of the first stage", ge=1, le=512)
     cells: int = setting(1, "N, the cells in each of the three stages", ge=1, le=50)
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if self.channels**2 * self.cells > MAX_NETWORK:
+            raise ValueError(f"channels² x cells is limited to {MAX_NETWORK:,}. Lower one of them")
+        return self
 
 
 class TrainSettings(Settings):

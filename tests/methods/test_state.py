@@ -113,3 +113,11 @@ def test_a_method_is_charged_for_the_bytes_that_it_keeps():
     weights = sum(weight.nbytes for weight in run.weights)
     assert Run("randomnas").method.state_bytes() == 0
     assert run.method.state_bytes() == CHOICES[run.add_ons[0].edge] * weights
+
+
+def test_one_object_under_two_names_is_one_again_and_equal_ones_stay_apart():
+    counts, history = np.zeros(2), []
+    state = {"counts": counts, "same": [counts], "equal": np.zeros(2), "history": history, "log": history}
+    restored = CODEC.restore(through_a_file(CODEC.save(state)))
+    assert restored["counts"] is restored["same"][0] is not restored["equal"]
+    assert restored["history"] is restored["log"]
