@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_PLAIN = (type(None), bool, int, float, str, bytes)
+_PLAIN = (type(None), bool, int, float, str)
 _MUTABLE = (Tensor, np.ndarray, dict, list, set, deque)
-_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, bytes)}
 
 
 class StateCodec:
@@ -103,7 +103,7 @@ class StateCodec:
                 return known
             case "deque":
                 return deque(map(restore, content), saved[2])
-            case "list" | "tuple" | "set" | "frozenset":
+            case _ if kind in _COLLECTIONS:
                 before = dict(enumerate(current)) if isinstance(current, list | tuple) else {}
                 return _COLLECTIONS[kind](restore(item, before.get(at)) for at, item in enumerate(content))
             case _ if current is None:
