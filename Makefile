@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
-.PHONY: demo test speed lock
+.PHONY: demo test speed results lock
 
 demo: .venv/installed
 	$(BIN)/oglbench run demo
@@ -15,6 +15,9 @@ test: .venv/installed-dev
 
 speed: .venv/installed-dev
 	$(BIN)/python -m bench.speed
+
+results: .venv/installed
+	for folder in results/*/; do $(BIN)/oglbench report $$folder --out $$folder > /dev/null || exit; done
 
 # Records the versions that are installed. A local tag such as +cpu would tie the lock to one build.
 lock: .venv/installed-dev

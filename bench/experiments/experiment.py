@@ -68,6 +68,8 @@ def load_experiment(source: str | Path, _within: tuple[Path, ...] = ()) -> Exper
         raise UserError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}. Mend that line; text values need quotes.") from None
+    if not document:
+        raise UserError(f'{path} is empty. An experiment needs at least a line such as: extends = "quick"')
 
     top = {key: document.pop(key) for key in _TOP_KEYS if key in document}
     for key, value in document.items():

@@ -22,7 +22,7 @@ def main(
     device: str = "auto",
     threads: Annotated[int, typer.Option(min=1)] = FULL.train.threads,
     steps: Annotated[int, typer.Option(min=1, help="Random architectures that each train for a step.")] = 40,
-    scored: Annotated[int, typer.Option(min=1, help="Random architectures that are scored.")] = 20,
+    scored: Annotated[int, typer.Option(min=1, help="Random architectures that are scored.")] = 12,
     as_json: AsJson = False,
 ) -> None:
     """Time the `full` supernet beside xautodl, interleaved, on the same architectures and with the same allocator."""

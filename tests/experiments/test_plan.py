@@ -43,6 +43,7 @@ def test_a_file_as_people_save_it_gives_the_same_runs(tmp_path, text):
         (CLEAN.replace("demo", "mine.toml"), "extends itself"),
         (CLEAN + "[OGL]\nrank = 2", "letter case"),
         (CLEAN + "[network]\nchannels = 512\ncells = 5", "limited to 200,000"),
+        ("# nothing but a comment\n", "is empty"),
         (CLEAN + "RANK = 2", "twice"),
         (CLEAN + "[overrides.gdass]\ntrain.lr = 1", "Did you mean 'gdas'"),
         (CLEAN + "[overrides.gdas]\nevaluation.images = 9", "same for every method"),
