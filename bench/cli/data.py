@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bench.cli.options import AsJson
+
 if TYPE_CHECKING:
     from bench.data.inventory import Holding
 
 app = typer.Typer(help="Fetch, import and inspect images and ground truth.", no_args_is_help=True)
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
 @app.command()
