@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
-.PHONY: demo test speed results lock
+.PHONY: demo test speed gpu results lock
 
 demo: .venv/installed
 	$(BIN)/oglbench run demo
@@ -15,6 +15,12 @@ test: .venv/installed-dev
 
 speed: .venv/installed-dev
 	$(BIN)/python -m bench.speed
+
+# Fails where there is no card, before its tests could skip.
+gpu: .venv/installed-dev
+	$(BIN)/python -c "import torch; torch.cuda.init()"
+	$(BIN)/pytest -k "cuda or gpu"
+	$(BIN)/python -m bench.speed --device cuda
 
 results: .venv/installed
 	for folder in results/*/; do $(BIN)/oglbench report $$folder --out $$folder > /dev/null || exit; done

@@ -31,6 +31,7 @@ BUILT_IN = {
     "setn": "methods.samplers.setn:SETN",
     "enas": "methods.samplers.enas:ENAS",
     "multipath": "methods.samplers.multipath:Multipath",
+    "weighted": "methods.samplers.weighted:Weighted",
     "ogl": "methods.addons.ogl:OGL",
     "ogl-literal": "methods.addons.ogl:LiteralOGL",
     "ogl-guard": "methods.addons.ogl:GuardOGL",
@@ -38,6 +39,7 @@ BUILT_IN = {
     "wpl": "methods.addons.wpl:WPL",
     "di": "methods.addons.di:DI",
     "dynas": "methods.addons.dynas:DYNAS",
+    "muon": "methods.addons.muon:Muon",
 }
 
 

@@ -1,6 +1,7 @@
 """Runs that take a fraction of a second, done in the test's own process."""
 
 import numpy as np
+import pytest
 import torch
 
 from bench.data.images import Images, Split, load_images
@@ -10,8 +11,12 @@ from bench.experiments.plan import Planner
 from bench.running.execute import execute
 from bench.space.architecture import ALL
 from bench.space.subsets import shuffled
-from bench.training.trainer import Workload
+from bench.training.settings import EAGER, NetworkSettings, TrainSettings
+from bench.training.trainer import Trainer, Workload
+from methods.registry import load_method
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 TINY = {
     "data.table": "none",
     "network.channels": 4,
@@ -57,8 +62,13 @@ def timeless(result):
     return result | {"metrics": metrics, "provenance": None}
 
 
-def colour_workload(device="cpu"):
+def colour_workload(device="cpu", dtype=torch.float64):
     """Noise in three channels and float64, for comparisons with `xautodl`."""
     split = Split(np.random.default_rng(0).integers(256, size=(96, 8, 8, 3), dtype=np.uint8), np.arange(96) % 10)
     images = Images("noise", split, split, None, 10, (128.0,) * 3, (64.0,) * 3, True, 2, "")
-    return Workload(images, torch.device(device), torch.float64)
+    return Workload(images, torch.device(device), dtype)
+
+
+def trainer_for(method, workload, seed=0, gpu=EAGER, **settings):
+    parts = [(part.part, part.part.Settings()) for part in load_method(method)]
+    return Trainer(workload, NetworkSettings(channels=4), TrainSettings(batch_size=8, **settings), parts, seed, gpu=gpu)

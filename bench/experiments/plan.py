@@ -74,7 +74,8 @@ class Planner:
         return list({spec.id: spec for spec in specs}.values())
 
     def _resolve(self, settings: Mapping[str, Any], kind: Kind) -> dict[str, dict[str, Any]]:
-        config = {section: resolve_section(section, SECTIONS[section], settings) for section in _READS[kind]}
+        sections = _READS[kind] if self.device == "cpu" else (*_READS[kind], "gpu")
+        config = {section: resolve_section(section, SECTIONS[section], settings) for section in sections}
         if config["train"]["precision"] == "auto":
             config["train"]["precision"] = native_precision(self.device)
         return config

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from bench.measuring.settings import Count, EvaluationSettings, MonitorSettings
 from bench.space.architecture import EDGES, OPERATIONS, parse, to_string
-from bench.training.settings import NetworkSettings, TrainSettings
+from bench.training.settings import GpuSettings, NetworkSettings, TrainSettings
 from methods.errors import UserError, suggest
 from methods.settings import Settings, setting
 
@@ -60,6 +60,7 @@ class Config(Settings):
     data: DataSettings = Field(default_factory=DataSettings)
     network: NetworkSettings = Field(default_factory=NetworkSettings)
     train: TrainSettings = Field(default_factory=TrainSettings)
+    gpu: GpuSettings = Field(default_factory=GpuSettings)
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     forget: ForgetSettings = Field(default_factory=ForgetSettings)

@@ -58,7 +58,7 @@ class ForgettingJob(Job):
             "alone": self.alone or None,
             "overlap": self.overlap or None,
         }
-        return Outcome(metrics | self.trainer.costs(), {"sequence": sequence})
+        return Outcome(metrics | self.trainer.costs(), {"sequence": sequence, **self.trainer.notices()})
 
     def _in_sequence(self, turn: int) -> None:
         for _ in self._turn(self.trainer, self.cells[turn], self.settings.steps):
@@ -107,7 +107,7 @@ class ForgettingJob(Job):
         length = {"steps": self.settings.steps * len(self.cells), "lr": self.settings.lr}
         parts: Parts = [(Fixed, self.cells[0]), *self.parts[1:]]
         settings = self.config.train.model_copy(update=length)
-        return Trainer(self.workload, self.config.network, settings, parts, self.spec.seed, in_turns=True)
+        return self.new_trainer(settings, parts, in_turns=True)
 
     def state_dict(self) -> dict[str, Any]:
         records = [self.turns_done, self.accuracy, self.overlap, self.alone]

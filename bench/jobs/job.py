@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,8 +14,9 @@ from bench.experiments.spec import RunSpec
 from bench.measuring.clocks import Clocks
 from bench.measuring.scoring import Scorer
 from bench.space.supernet import Supernet
-from bench.training.hardware import DTYPES
-from bench.training.trainer import Workload
+from bench.training.hardware import DTYPES, make_repeatable
+from bench.training.settings import TrainSettings
+from bench.training.trainer import Parts, Trainer, Workload
 from methods.errors import UserError
 from methods.registry import load_part
 
@@ -38,6 +40,8 @@ class Job(ABC):
             # A part's saved tensors are restored to the current card.
             torch.cuda.set_device(device)
         self.config = Config.model_validate({name: values for name, values in spec.config.items() if name in SECTIONS})
+        if device.type == "cuda":
+            make_repeatable(self.config.gpu.deterministic)
         loaded = [load_part(locator) for locator in spec.locators]
         self.require_unchanged(
             "plug-in's source", {part.name: part.source for part in loaded if part.source}, spec.sources
@@ -62,12 +66,25 @@ class Job(ABC):
     def log(self, step: int, values: dict[str, float]) -> None:
         self.curves.extend((step, name, float(value)) for name, value in values.items())
 
+    def new_trainer(self, settings: TrainSettings, parts: Parts, *, in_turns: bool = False) -> Trainer:
+        return Trainer(
+            self.workload,
+            self.config.network,
+            settings,
+            parts,
+            self.spec.seed,
+            in_turns=in_turns,
+            gpu=self.config.gpu,
+            compiling=partial(self.clocks.running, "compile"),
+        )
+
     def scorer(self, supernet: Supernet, images: int) -> Scorer:
         evaluation, calibration = self.config.evaluation, None
         if evaluation.batch_norm == "recalibrated":
             count = evaluation.calibration_images
             calibration = self.workload.train.fixed_batches(count, count)[0].images
-        return Scorer(supernet, self.workload.valid.fixed_batches(images, evaluation.batch_size), calibration)
+        batches = self.workload.valid.fixed_batches(images, evaluation.batch_size)
+        return Scorer(supernet, batches, calibration, self.config.gpu)
 
     @staticmethod
     def require_unchanged(what: str, found: Any, planned: Any) -> None:

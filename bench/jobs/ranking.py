@@ -17,7 +17,6 @@ from bench.measuring.scoring import ScoreBook, Scores, oriented
 from bench.measuring.settings import EvaluationSettings
 from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, index, to_string
 from bench.space.subsets import is_for_tuning, shuffled
-from bench.training.trainer import Trainer
 from methods.contract import Judge, Sampler
 from methods.errors import UserError
 
@@ -60,7 +59,7 @@ class RankingJob(Job):
         if self.table is not None:
             self.truth = (self.table.valid if self.is_tuning else self.table.test)[self.dataset]
         self.architectures = scored_architectures(config.evaluation, self.dataset, self.table)
-        self.trainer = Trainer(self.workload, config.network, config.train, self.parts, spec.seed)
+        self.trainer = self.new_trainer(config.train, self.parts)
         self.book = ScoreBook(self.scorer(self.trainer.supernet, config.evaluation.images))
         self.monitor = Monitor(
             config.monitor,
@@ -119,7 +118,7 @@ class RankingJob(Job):
             for architecture, score, each in zip(self.architectures, ranked, scores, strict=True)
         ]
         metrics = costs | (self.monitor.summary() if self.config.monitor.enabled else {})
-        fields: dict[str, Any] = {"selected": to_string(pick)}
+        fields: dict[str, Any] = {"selected": to_string(pick), **self.trainer.notices()}
         if self.table is None or self.truth is None:
             return Outcome(metrics, fields, rows)
         truth = self.truth[[index(architecture) for architecture in self.architectures]]

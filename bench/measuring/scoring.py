@@ -2,21 +2,29 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bench.space.architecture import Architecture, expression
-from bench.space.cell import Pass
-from bench.space.layers import Recalibration
+from bench.space.architecture import Architecture, expression, live
+from bench.space.cell import Branches, Pass
+from bench.space.norms import Norm, Recalibration, batch_norm, stacked_norm
 from bench.space.supernet import Supernet
+from bench.training.hardware import compile_for_each_shape
+from bench.training.settings import EAGER, GpuSettings
 from methods.contract import Batch
 from methods.errors import DivergedError
 
 RIDGE = 1e-3
 """The probe's penalty for each image, relative to the features' mean variance."""
+BLOCK = 20
+"""Architectures that share the first cell's branches. A run cannot stop within a block."""
+STACK_VALUES = 2**26
+"""The most values in an activation of stacked batches."""
 
 
 class Scores(NamedTuple):
@@ -33,36 +41,63 @@ class Scores(NamedTuple):
 class Scorer:
     """Scores on fixed batches. With `calibration` images, BN takes each architecture's statistics from those."""
 
-    def __init__(self, supernet: Supernet, batches: Sequence[Batch], calibration: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        supernet: Supernet,
+        batches: Sequence[Batch],
+        calibration: Tensor | None = None,
+        gpu: GpuSettings = EAGER,
+    ) -> None:
         self.supernet, self.calibration = supernet, calibration
-        self.images = [batch.images for batch in batches]
         self.labels = torch.cat([batch.labels for batch in batches])
+        self.inputs: list[tuple[Tensor, Norm]] = [(batch.images, batch_norm) for batch in batches]
+        if gpu.fast:
+            self.inputs = list(_stacks([batch.images for batch in batches], len(supernet.stem.weight), gpu.compile))
 
     @torch.inference_mode()
     def each(self, architectures: Sequence[Architecture], *, probe: bool = True) -> Iterator[Scores]:
-        """The weights must not change while this is being iterated."""
-        stem_norm = Recalibration() if self.calibration is not None else None
-        stems = [self.supernet.stem(images, _pass(stem_norm)) for images in self._inputs()]
-        for architecture in architectures:
-            norm = None if stem_norm is None else Recalibration()
-            outputs = [self.supernet.features(stem, architecture, _pass(norm)) for stem in stems]
-            features = torch.cat(outputs[-len(self.images) :])
-            logits = self.supernet.classify(features)
+        """The weights must not change while this is being iterated. Sorted architectures share the most work."""
+        features = self._by_batch if self.calibration is None else self._recalibrated
+        for each in features(architectures):
+            logits = self.supernet.classify(each)
             loss = torch.nn.functional.cross_entropy(logits, self.labels).item()
             if not math.isfinite(loss):
                 raise DivergedError(f"The validation loss is {loss}. Lower train.lr, or check the method.")
             accuracy = 100 * int((logits.argmax(1) == self.labels).sum()) / len(self.labels)
-            yield Scores(accuracy, loss, probe_error(features, self.labels, logits.shape[1]) if probe else math.nan)
+            yield Scores(accuracy, loss, probe_error(each, self.labels, logits.shape[1]) if probe else math.nan)
 
     def accuracies(self, architectures: Sequence[Architecture]) -> list[float]:
         return [scores.accuracy for scores in self.each(architectures, probe=False)]
 
-    def _inputs(self) -> list[Tensor]:
-        return self.images if self.calibration is None else [self.calibration, *self.images]
+    def _by_batch(self, architectures: Sequence[Architecture]) -> Iterator[Tensor]:
+        """A block of architectures sees one batch after another, so that only that batch's branches are kept."""
+        stems = [(self.supernet.stem(images, Pass(norm)), Pass(norm)) for images, norm in self.inputs]
+        for start in range(0, len(architectures), BLOCK):
+            block, outputs = architectures[start : start + BLOCK], []
+            for stem, run in stems:
+                known: Branches = {}
+                outputs.append([self.supernet.features(stem, cell, run, known=known) for cell in block])
+            yield from map(torch.cat, zip(*outputs, strict=True))
+
+    def _recalibrated(self, architectures: Sequence[Architecture]) -> Iterator[Tensor]:
+        norm = Recalibration()
+        inputs = [self.calibration, *(images for images, _ in self.inputs)]
+        stems = [self.supernet.stem(images, Pass(norm.rewound())) for images in inputs]
+        for cell in architectures:
+            norm = Recalibration()
+            yield torch.cat([self.supernet.features(stem, cell, Pass(norm.rewound())) for stem in stems][1:])
 
 
-def _pass(norm: Recalibration | None) -> Pass:
-    return Pass() if norm is None else Pass(norm.rewound())
+def _stacks(batches: Sequence[Tensor], channels: int, compiled: bool) -> Iterator[tuple[Tensor, Norm]]:
+    """Batches of one size, joined: a GPU waits for its next kernel unless each does much work."""
+    norm = compile_for_each_shape(stacked_norm) if compiled else stacked_norm
+    for _, alike in groupby(batches, len):
+        equal = list(alike)
+        stacks = math.ceil(channels * sum(images[:, 0].numel() for images in equal) / STACK_VALUES)
+        size = math.ceil(len(equal) / stacks)
+        for start in range(0, len(equal), size):
+            stack = equal[start : start + size]
+            yield torch.cat(stack), partial(norm, batches=len(stack))
 
 
 def probe_error(features: Tensor, labels: Tensor, classes: int) -> float:
@@ -87,7 +122,8 @@ class ScoreBook:
     def scores(self, architectures: Sequence[Architecture], tick: Callable[[int, int], None]) -> list[Scores]:
         """`tick` is told how many are done, and of how many."""
         keys = [expression(architecture, shared_weights=True) for architecture in architectures]
-        missing = {key: cell for key, cell in zip(keys, architectures, strict=True) if key not in self.known}
+        cells = {key: cell for key, cell in zip(keys, architectures, strict=True) if key not in self.known}
+        missing = dict(sorted(cells.items(), key=lambda item: live(item[1])))
         fresh = self.scorer.each(list(missing.values()))
         for done, (key, scores) in enumerate(zip(missing, fresh, strict=False), start=1):
             self.known[key] = tuple(scores)

@@ -12,7 +12,7 @@ from bench.files import digest
 from bench.reports.records import Run
 from bench.reports.statistics import BySeed, Estimate, estimate
 
-SHARED_SECTIONS = ("data", "network", "train", "evaluation", "monitor", "forget")
+SHARED_SECTIONS = ("data", "network", "train", "gpu", "evaluation", "monitor", "forget")
 
 
 @dataclass(eq=False)

@@ -51,7 +51,8 @@ class ProgressBars:
     def ended(self, spec: RunSpec, folder: Path, result: dict[str, Any]) -> None:
         self._remove(spec)
         self.bars.advance(self.overall)
-        self.console.print(f"{_label(spec)}: {result['status']}{'. ' + result['error'] if result['error'] else ''}")
+        remarks = filter(None, [result["status"], result["error"], result.get("notice")])
+        self.console.print(f"{_label(spec)}: {'. '.join(remarks)}")
 
     def close(self) -> None:
         if self.console.is_terminal:

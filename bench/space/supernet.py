@@ -1,6 +1,6 @@
 """The NAS-Bench-201 network with every operation on every edge."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from bench.space import layers
 from bench.space.architecture import EDGES, OPERATIONS, Architecture, live, parameter_count
-from bench.space.cell import Cell, Gates, Pass, kernel
+from bench.space.cell import Branches, Cell, Gates, Pass, kernel
 from methods.contract import Route, SearchSpace, Watcher
 
 
@@ -39,7 +39,8 @@ class Reduction(nn.Module):
     def forward(self, x: Tensor, run: Pass) -> Tensor:
         if run.watchers:
             run.tell(self.shortcut, nn.functional.avg_pool2d(x, 2))
-        return self.second(layers.relu(self.first(layers.relu(x), run)), run) + layers.halve(x, self.shortcut)
+        y = self.second(layers.relu(self.first(layers.relu(x), run), spare=True), run)
+        return layers.add(y, layers.halve(x, self.shortcut), spare=True)
 
 
 class Supernet(nn.Module):
@@ -65,6 +66,8 @@ class Supernet(nn.Module):
         size = partial(parameter_count, channels=channels, cells=cells, classes=classes, image_channels=image_channels)
         self.space = SearchSpace((len(OPERATIONS),) * len(EDGES), size)
         self.run = Pass()
+        self.replay: Callable[[Tensor, Route, Architecture | None], Tensor | None] | None = None
+        """Gives the logits of the passes that it can do faster, and None for the others."""
 
     def _initialise(self, generator: torch.Generator) -> None:
         """PyTorch's default for convolutions and linear layers, which the benchmark uses."""
@@ -74,25 +77,32 @@ class Supernet(nn.Module):
                 nn.init.uniform_(weight, -bound, bound, generator)
 
     def forward(self, images: Tensor, route: Route, chosen: Architecture | None = None) -> Tensor:
+        if self.replay and (logits := self.replay(images, route, chosen)) is not None:
+            return logits
         return self.classify(self.features(self.stem(images, self.run), route, self.run, chosen))
 
-    def features(self, x: Tensor, route: Route, run: Pass, chosen: Architecture | None = None) -> Tensor:
-        """The pooled features, from the stem's output."""
+    def features(
+        self, x: Tensor, route: Route, run: Pass, chosen: Architecture | None = None, known: Branches | None = None
+    ) -> Tensor:
+        """The pooled features, from the stem's output. Paths on the same x can share what is `known` of one cell."""
         if isinstance(route, Tensor):
-            gates = Gates(route.to(self.scale))
+            gates = Gates(route.to(self.scale, non_blocking=route.is_cpu))
             if chosen is None:
-                through = partial(Cell.mixed, gates=gates, run=run)
-            else:
-                through = partial(Cell.along, path=chosen, run=run, gates=gates)
-        elif any(live(route)):
-            through = partial(Cell.along, path=route, run=run)
-        else:
+                return self.pooled(x, partial(Cell.mixed, gates=gates, run=run), run)
+            return self.pooled(x, partial(Cell.along, path=chosen, run=run, gates=gates), run)
+        if not any(live(route)):
             # The last cell gives zeros, which the last BN turns into its shift.
             return self.shift.relu().expand(len(x), -1)
+        first = self.blocks[0]
+        return self.pooled(x, lambda cell, y: cell.along(y, route, run, known=known if cell is first else None), run)
+
+    def pooled(self, x: Tensor, through: Callable[[Cell, Tensor], Tensor], run: Pass) -> Tensor:
+        """The features of a network whose cells are run by `through`."""
         for block in self.blocks:
             x = through(block, x) if isinstance(block, Cell) else block(x, run)
+        x = layers.relu(run.norm(x, self.scale, self.shift), spare=True)
         # Averaged in memory order, so that the gradient comes back channels-last.
-        return layers.relu(run.norm(x, self.scale, self.shift)).permute(0, 2, 3, 1).mean((1, 2), dtype=self.scale.dtype)
+        return x.permute(0, 2, 3, 1).mean((1, 2), dtype=self.scale.dtype)
 
     def classify(self, features: Tensor) -> Tensor:
         return nn.functional.linear(features, self.classifier, self.bias)

@@ -10,7 +10,7 @@ import typer
 
 from bench.cli.options import AsJson
 from bench.running.process import ALLOCATOR, worker_environment
-from bench.speed.contestants import FULL, SCORED_IMAGES
+from bench.speed.contestants import FULL
 from bench.speed.race import race
 from bench.training.hardware import resolve_device
 from methods.errors import UserError
@@ -21,8 +21,8 @@ BASELINE = "xautodl fp32"
 def main(
     device: str = "auto",
     threads: Annotated[int, typer.Option(min=1)] = FULL.train.threads,
-    steps: Annotated[int, typer.Option(min=1, help="Random architectures that each train for a step.")] = 40,
-    scored: Annotated[int, typer.Option(min=1, help="Random architectures that are scored.")] = 12,
+    rounds: Annotated[int, typer.Option(min=1, help="Rounds in which five architectures each train for a step.")] = 10,
+    scoring_rounds: Annotated[int, typer.Option(min=1, help="Rounds in which we score a block of 20.")] = 5,
     as_json: AsJson = False,
 ) -> None:
     """Time the `full` supernet beside xautodl, interleaved, on the same architectures and with the same allocator."""
@@ -30,7 +30,7 @@ def main(
         command = [sys.executable, "-m", "bench.speed", *sys.argv[1:]]
         raise typer.Exit(subprocess.run(command, env=worker_environment(threads), check=False).returncode)
     try:
-        result = race(resolve_device(device), threads, steps, scored)
+        result = race(resolve_device(device), threads, rounds, scoring_rounds)
     except UserError as error:
         raise typer.BadParameter(str(error)) from None
     typer.echo(json.dumps(result, indent=1) if as_json else _table(result))
@@ -40,17 +40,17 @@ def _table(result: dict[str, Any]) -> str:
     baseline = result["rows"][BASELINE]
     lines = [
         f"{result['hardware']}, {result['threads']} threads, torch {result['torch']}. Ratios are to {BASELINE}.\n",
-        f"| | Step (ms) | Ratio | Floors | {SCORED_IMAGES} images (ms) | Space ratio | Start (s) | Peak (MB) |",
+        f"| | Step (ms) | Ratio | Floors | Space, {result['images']:,} images (s) | Ratio | Start (s) | Peak (MB) |",
         "|---" + "|--:" * 7 + "|",
     ]
     for name, row in result["rows"].items():
-        step, scores = row["step_seconds"], "score_seconds" in row
+        step, scores = row["step_seconds"], "space_seconds" in row
         cells = [
             name,
             f"{1000 * step:.1f}",
             f"{baseline['step_seconds'] / step:.2f}",
             f"{step / row['floor_seconds']:.1f}",
-            f"{1000 * row['score_seconds']:.0f}" if scores else "",
+            f"{row['space_seconds']:,.0f}" if scores else "",
             f"{baseline['space_seconds'] / row['space_seconds']:.1f}" if scores else "",
             f"{row['start_seconds']:.1f}",
             f"{row['peak_bytes'] / 1e6:.0f}",

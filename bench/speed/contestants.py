@@ -1,5 +1,6 @@
 """A training step and a scoring pass of the `full` protocol, done by us and by `xautodl`."""
 
+from collections.abc import Sequence
 from typing import Protocol, cast
 
 import numpy as np
@@ -11,45 +12,48 @@ from bench.experiments.settings import SECTIONS, Config, resolve_section
 from bench.measuring.scoring import Scorer
 from bench.space.architecture import OPERATIONS, OUTPUT_NODE, Architecture, to_string
 from bench.training.hardware import DTYPES
+from bench.training.settings import GpuSettings
 from bench.training.trainer import Fixed, Trainer, Workload
 from methods.errors import UserError
 from methods.registry import load_part
 
 CLASSES = 10
-SCORED_IMAGES = 512
 _FULL = load_experiment("full").settings
 FULL = Config.model_validate({name: resolve_section(name, model, _FULL) for name, model in SECTIONS.items()})
+SCORED_IMAGES = {"cpu": 512, "cuda": FULL.evaluation.images}
+"""On a CPU, time grows in proportion to the images, so few are enough."""
 
 
 class Contestant(Protocol):
     def step(self, cell: Architecture) -> None: ...
 
-    def score(self, cell: Architecture) -> None: ...
+    def score(self, cells: Sequence[Architecture]) -> None: ...
 
 
 def _noise(device: torch.device, dtype: torch.dtype) -> Workload:
     """Timings do not depend on what the images show, so nothing is downloaded."""
     rng = np.random.default_rng(0)
-    split = Split(rng.integers(256, size=(2048, 32, 32, 3), dtype=np.uint8), rng.integers(CLASSES, size=2048))
+    count = max(2048, SCORED_IMAGES[device.type])
+    split = Split(rng.integers(256, size=(count, 32, 32, 3), dtype=np.uint8), rng.integers(CLASSES, size=count))
     return Workload(Images("noise", split, split, None, CLASSES, (128,) * 3, (64,) * 3, True, 4, ""), device, dtype)
 
 
 class Ours:
     """The code that a run uses. Its step includes the augmentation, and its score includes the probe."""
 
-    def __init__(self, device: torch.device, precision: str, add_ons: list[str]) -> None:
+    def __init__(self, device: torch.device, precision: str, add_ons: list[str], gpu: GpuSettings) -> None:
         workload = _noise(device, DTYPES[precision])
         parts = [(loaded.part, loaded.part.Settings()) for loaded in map(load_part, add_ons)]
-        self.trainer = Trainer(workload, FULL.network, FULL.train, [(Fixed, None), *parts], seed=0)
-        batches = workload.valid.fixed_batches(SCORED_IMAGES, FULL.evaluation.batch_size)
-        self.scorer = Scorer(self.trainer.supernet, batches)
+        self.trainer = Trainer(workload, FULL.network, FULL.train, [(Fixed, None), *parts], seed=0, gpu=gpu)
+        batches = workload.valid.fixed_batches(SCORED_IMAGES[device.type], FULL.evaluation.batch_size)
+        self.scorer = Scorer(self.trainer.supernet, batches, gpu=gpu)
 
     def step(self, cell: Architecture) -> None:
         cast(Fixed, self.trainer.method.sampler).path = cell
         self.trainer.step()
 
-    def score(self, cell: Architecture) -> None:
-        list(self.scorer.each([cell]))
+    def score(self, cells: Sequence[Architecture]) -> None:
+        list(self.scorer.each(cells))
 
 
 class Xautodl:
@@ -72,7 +76,7 @@ class Xautodl:
         pixels = _noise(device, torch.float32).train
         batches = [
             *pixels.fixed_batches(train.batch_size, train.batch_size),
-            *pixels.fixed_batches(SCORED_IMAGES, FULL.evaluation.batch_size),
+            *pixels.fixed_batches(SCORED_IMAGES[device.type], FULL.evaluation.batch_size),
         ]
         self.batch, *self.scored = [(batch.images.contiguous(), batch.labels) for batch in batches]
 
@@ -84,9 +88,10 @@ class Xautodl:
         self.optimizer.step()
 
     @torch.no_grad()
-    def score(self, cell: Architecture) -> None:
-        self.model.arch_cache = self.parse(to_string(cell))
-        torch.stack([self._loss(*batch) for batch in self.scored]).sum().item()
+    def score(self, cells: Sequence[Architecture]) -> None:
+        for cell in cells:
+            self.model.arch_cache = self.parse(to_string(cell))
+            torch.stack([self._loss(*batch) for batch in self.scored]).sum().item()
 
     def _loss(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         with self.autocast:
@@ -94,6 +99,8 @@ class Xautodl:
 
 
 def build(name: str, device: torch.device) -> Contestant:
-    """`name` is as in `xautodl fp32`, `ours bf16` or `ours+ogl bf16`."""
-    who, precision = name.split()
-    return Xautodl(device, precision) if who == "xautodl" else Ours(device, precision, who.split("+")[1:])
+    """`name` is as in `xautodl fp32`, `ours+ogl bf16` or `ours bf16 gpu.fast`."""
+    who, precision, *options = name.split()
+    if who == "xautodl":
+        return Xautodl(device, precision)
+    return Ours(device, precision, who.split("+")[1:], GpuSettings(fast="gpu.fast" in options))

@@ -1,61 +1,64 @@
 """Interleaved timings, so that a machine whose speed drifts treats all contestants alike."""
 
 import multiprocessing
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from statistics import fmean
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from bench.measuring.memory import peak_resident_bytes
-from bench.space.architecture import ALL, CONV3, EDGES, Architecture, expression
-from bench.speed.contestants import Contestant, build
+from bench.space.architecture import ALL, CONV1, CONV3, EDGES, OPERATIONS, Architecture
+from bench.speed.contestants import SCORED_IMAGES, Contestant, build
+from bench.speed.samples import balanced_rounds, typical_blocks
 from bench.training.hardware import DTYPES, describe, native_precision
 
 LARGEST = (CONV3,) * len(EDGES)
-WARM_UP = [LARGEST, (1, 2, 4, 2, 4, 3)]
+WARM_UP = [LARGEST, (CONV1,) * len(EDGES), (1, 2, 4, 2, 4, 3)]
 MATRIX_SIDE = {"cpu": 2048, "cuda": 8192}
 
+Rounds = Sequence[Sequence[Architecture]]
 
-def race(device_name: str, threads: int, steps: int, scored: int) -> dict[str, Any]:
-    device, rng = torch.device(device_name), np.random.default_rng(0)
+
+def race(device_name: str, threads: int, rounds: int, scoring_rounds: int) -> dict[str, Any]:
+    device = torch.device(device_name)
     precisions = list(dict.fromkeys(["fp32", native_precision(device_name)]))
     names = [f"{who} {precision}" for precision in precisions for who in ("xautodl", "ours")]
     names.append(f"ours+ogl {precisions[-1]}")
+    if device.type == "cuda":
+        names += [f"{name} gpu.fast" for name in names if name.startswith("ours")]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         rows = dict(zip(names, fresh.map(partial(_cold_start, device=device, threads=threads), names), strict=True))
 
     torch.set_num_threads(threads)
     contestants = {name: build(name, device) for name in names}
-    cells = [ALL[at] for at in rng.choice(len(ALL), steps)]
-    # OGL costs most once its spaces are full, which takes every convolution some steps.
-    for cell in [LARGEST, (2,) * len(EDGES)] * 10:
-        contestants[names[-1]].step(cell)
-    step_seconds = _interleaved({name: each.step for name, each in contestants.items()}, cells, device)
+    for name, contestant in contestants.items():
+        # OGL costs most once its spaces are full, which takes every convolution some steps.
+        _train(contestant, WARM_UP * (10 if "+" in name else 1))
+    trained = balanced_rounds(rounds)
+    steps = {name: (partial(_train, each), trained) for name, each in contestants.items()}
+    step_seconds = _interleaved(steps, device)
 
-    # We score one architecture of each class that computes the same, and xautodl scores every one. Drawn from all
-    # architectures, a class turns up in proportion to its size, so dividing by that size gives our unbiased total.
-    classes = [expression(cell, shared_weights=True) for cell in ALL]
-    _, group, sizes = np.unique(classes, return_inverse=True, return_counts=True)
-    drawn = rng.choice(len(ALL), scored)
-    scorers = {name: each.score for name, each in contestants.items() if "+" not in name}
-    score_seconds = _interleaved(scorers, [ALL[at] for at in drawn], device)
+    scorers = {name: each for name, each in contestants.items() if "+" not in name}
+    for scorer in scorers.values():
+        scorer.score(WARM_UP[-1:])
+    distinct, blocks = typical_blocks(scoring_rounds)
+    singles = [[cell] for cells in balanced_rounds(-(-scoring_rounds // len(OPERATIONS))) for cell in cells]
+    scores = {name: (each.score, blocks if name.startswith("ours") else singles) for name, each in scorers.items()}
+    score_seconds = _interleaved(scores, device)
 
-    operations = _operations(contestants["ours fp32"], cells)
+    operations = _operations(contestants["ours fp32"], [cell for cells in trained for cell in cells])
     floors = {precision: operations / _matrix_rate(device, DTYPES[precision]) for precision in precisions}
     for name, row in rows.items():
-        row |= {"step_seconds": fmean(step_seconds[name]), "floor_seconds": floors[name.split()[1]]}
+        row |= {"step_seconds": step_seconds[name], "floor_seconds": floors[name.split()[1]]}
         if name in score_seconds:
-            shares = 1 / sizes[group[drawn]] if name.startswith("ours") else np.ones(scored)
-            total = len(sizes) if name.startswith("ours") else len(ALL)
-            row["score_seconds"] = fmean(score_seconds[name])
-            row["space_seconds"] = total * float(np.average(score_seconds[name], weights=shares))
-    return {"hardware": describe(device), "torch": str(torch.__version__), "threads": threads, "rows": rows}
+            row["space_seconds"] = score_seconds[name] * (distinct if name.startswith("ours") else len(ALL))
+    about = {"hardware": describe(device), "torch": str(torch.__version__), "threads": threads}
+    return about | {"images": SCORED_IMAGES[device.type], "rows": rows}
 
 
 def _seconds(work: Callable[[], object], device: torch.device) -> float:
@@ -66,13 +69,23 @@ def _seconds(work: Callable[[], object], device: torch.device) -> float:
     return perf_counter() - start
 
 
+def _train(contestant: Contestant, cells: Sequence[Architecture]) -> None:
+    for cell in cells:
+        contestant.step(cell)
+
+
 def _interleaved(
-    works: Mapping[str, Callable[[Architecture], None]], cells: Sequence[Architecture], device: torch.device
-) -> dict[str, list[float]]:
-    rounds = [
-        {name: _seconds(partial(work, cell), device) for name, work in works.items()} for cell in [*WARM_UP, *cells]
-    ]
-    return {name: [each[name] for each in rounds[len(WARM_UP) :]] for name in works}
+    works: Mapping[str, tuple[Callable[[Sequence[Architecture]], None], Rounds]], device: torch.device
+) -> dict[str, float]:
+    """Seconds for each architecture. The order rotates, since a contestant inherits the last one's caches and heap."""
+    seconds, names = dict.fromkeys(works, 0.0), deque(works)
+    for turn in range(max(len(rounds) for _, rounds in works.values())):
+        for name in names:
+            work, rounds = works[name]
+            if turn < len(rounds):
+                seconds[name] += _seconds(partial(work, rounds[turn]), device)
+        names.rotate()
+    return {name: seconds[name] / sum(map(len, rounds)) for name, (_, rounds) in works.items()}
 
 
 def _cold_start(name: str, device: torch.device, threads: int) -> dict[str, float]:
@@ -81,7 +94,7 @@ def _cold_start(name: str, device: torch.device, threads: int) -> dict[str, floa
     built: list[Contestant] = []
     seconds = _seconds(lambda: built.append(build(name, device)), device)
     seconds += _seconds(partial(built[0].step, LARGEST), device)
-    built[0].score(LARGEST)
+    built[0].score([LARGEST])
     memory = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else peak_resident_bytes()
     return {"start_seconds": seconds, "peak_bytes": memory}
 
@@ -89,8 +102,7 @@ def _cold_start(name: str, device: torch.device, threads: int) -> dict[str, floa
 def _operations(contestant: Contestant, cells: Sequence[Architecture]) -> float:
     """The mean floating-point operations of a step on live edges."""
     with FlopCounterMode(display=False) as counter:
-        for cell in cells:
-            contestant.step(cell)
+        _train(contestant, cells)
     return counter.get_total_flops() / len(cells)
 
 

@@ -28,10 +28,10 @@ class Pixels:
 
     def batch(self, indices: np.ndarray, moves: Tensor | None = None) -> Batch:
         """`moves` has a row for each image: the crop's top, its left, and whether it is mirrored."""
-        positions = torch.from_numpy(indices).to(self.bytes.device)
+        positions = torch.from_numpy(indices).to(self.bytes.device, non_blocking=True)
         chosen = self.bytes.index_select(0, positions)
         if moves is not None and (self.padding or self.flip):
-            chosen = self._augment(chosen, *moves.to(chosen.device).unbind(1))
+            chosen = self._augment(chosen, *moves.to(chosen.device, non_blocking=True).unbind(1))
         rows = chosen.reshape(len(chosen), self.height, -1).to(self.mean.dtype).sub_(self.mean).div_(self.std)
         return Batch(rows.to(self.dtype).view(chosen.shape).permute(0, 3, 1, 2), self.labels[positions], indices)
 

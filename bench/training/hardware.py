@@ -1,7 +1,11 @@
 """Devices, and the precision that each does natively."""
 
+import os
 import platform
 import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import torch
 
@@ -27,6 +31,22 @@ def native_precision(device: str) -> str:
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     abilities = torch.cpu.get_capabilities()
     return "bf16" if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else "fp32"
+
+
+@cache
+def compile_for_each_shape(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A run has a few shapes for each of the three stages, which is more than the default limit of eight."""
+    import torch._dynamo  # Takes a second to load.
+
+    torch._dynamo.config.recompile_limit = 128
+    return torch.compile(function, fullgraph=True, dynamic=False)
+
+
+def make_repeatable(deterministic: bool) -> None:
+    """For the whole process, and before its first product on a GPU."""
+    if deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(deterministic)
 
 
 def describe(device: torch.device) -> str:

@@ -21,6 +21,17 @@ class NetworkSettings(Settings):
         return self
 
 
+class GpuSettings(Settings):
+    """Only runs on a GPU read these."""
+
+    fast: bool = setting(False, "replay one captured graph for all paths, and score many batches at once; unmeasured")
+    compile: bool = setting(True, "with gpu.fast, fuse the kernels with torch.compile")
+    deterministic: bool = setting(False, "use only kernels that give the same bits every time")
+
+
+EAGER = GpuSettings()
+
+
 class TrainSettings(Settings):
     epochs: int = setting(30, "passes over the training images", ge=1, le=100_000)
     steps: int | None = setting(None, "training steps; replaces epochs", ge=1, le=100_000_000)

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,8 @@ from bench.space.architecture import Architecture
 from bench.space.supernet import Supernet
 from bench.training import randomness
 from bench.training.batches import Feed, Pixels
-from bench.training.settings import NetworkSettings, TrainSettings
+from bench.training.replay import Replay
+from bench.training.settings import EAGER, GpuSettings, NetworkSettings, TrainSettings
 from methods.contract import Context, Judge, Part, Route, Sampler
 from methods.errors import DivergedError
 from methods.method import Method, section_of
@@ -64,6 +66,8 @@ class Trainer:
         seed: int,
         *,
         in_turns: bool = False,
+        gpu: GpuSettings = EAGER,
+        compiling: Callable[[], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
         self.settings, self.device = settings, workload.device
         randomness.seed_globals(seed)
@@ -71,6 +75,8 @@ class Trainer:
         self.supernet = Supernet(
             network.channels, network.cells, workload.images.classes, workload.train.channels, weights_seed
         ).to(self.device, torch.promote_types(workload.dtype, torch.float32))
+        self.replay = Replay(self.supernet, compiled=gpu.compile, recording=compiling) if gpu.fast else None
+        self.supernet.replay = self.replay
         self.optimizer = torch.optim.SGD(
             [{"params": self.supernet.parameters(), "initial_lr": settings.lr}],
             lr=settings.lr,
@@ -129,6 +135,10 @@ class Trainer:
 
     def costs(self) -> dict[str, float]:
         return {"steps": self.context.step, **self.counts, "method_state_bytes": self.method.state_bytes()}
+
+    def notices(self) -> dict[str, str]:
+        """For result.json: why a method that was meant to replay a graph did not."""
+        return {"notice": self.replay.notice} if self.replay and self.replay.notice else {}
 
     def state_dict(self) -> dict[str, Any]:
         state = {name: copy.deepcopy(owner.state_dict()) for name, owner in self._stateful().items()}

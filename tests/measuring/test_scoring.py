@@ -1,17 +1,26 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn.linear_model import RidgeCV
 
+from bench.data.images import load_images
+from bench.measuring import scoring
 from bench.measuring.monitor import Monitor
 from bench.measuring.scoring import RIDGE, ScoreBook, Scorer, Scores, probe_error
 from bench.measuring.settings import MonitorSettings
+from bench.space import onednn
 from bench.space.architecture import ALL, index
 from bench.space.supernet import Supernet
+from bench.training.settings import GpuSettings, NetworkSettings, TrainSettings
+from bench.training.trainer import Trainer, Workload
+from methods.registry import load_method
 from tests.oracle import structure, twin
-from tests.tiny import colour_workload
+from tests.tiny import DEVICES, colour_workload
 
 CELL = (3, 2, 4, 1, 3, 2)
 
@@ -86,3 +95,54 @@ def test_the_monitor_reports_known_forgetting():
         | {f"control_forgetting_loss_lag{lag}": -lag / 20 for lag in (1, 10)}
     )
     assert (curves[20]["panel_tau"], curves[40]["panel_tau"]) == pytest.approx((1, -1 / 3))
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 1, 3, 4])] * 3), min_size=1, max_size=3), st.integers(0, 2**16))
+@settings(max_examples=10)
+def test_a_score_does_not_depend_on_the_architectures_around_it(starts, seed):
+    rng, supernet = np.random.default_rng(seed), Supernet(4, 1, 10)
+    cells = [(*start, *rng.integers(5, size=3).tolist()) for start in starts for _ in range(8)]
+    batch = colour_workload(dtype=torch.float32).valid.fixed_batches(16, 16)[0]
+    # With gradients on, nothing is shared or overwritten.
+    alone = [torch.nn.functional.cross_entropy(supernet(batch.images, cell), batch.labels).item() for cell in cells]
+    assert [scores.loss for scores in Scorer(supernet, [batch]).each(cells)] == pytest.approx(alone, abs=1e-5)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("recalibrated", [False, True])
+def test_stacked_batches_score_as_single_ones(device, recalibrated, monkeypatch):
+    monkeypatch.setattr(scoring, "STACK_VALUES", 4 * 64 * 30)
+    supernet, batches = Supernet(4, 1, 10).to(device).double(), colour_workload(device).valid.fixed_batches(94, 14)
+    calibration = batches[0].images if recalibrated else None
+    stacked = Scorer(supernet, batches, calibration, GpuSettings(fast=True, compile=device == "cuda"))
+    assert 2 < len(stacked.inputs) < len(batches)
+    expected = list(Scorer(supernet, batches, calibration).each(ALL[::1999]))
+    np.testing.assert_allclose(list(stacked.each(ALL[::1999])), expected, atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def trained():
+    workload = Workload(load_images("digits"), torch.device("cpu"), torch.float32)
+    parts = [(part.part, part.part.Settings()) for part in load_method("weighted+muon")]
+    trainer = Trainer(workload, NetworkSettings(), TrainSettings(steps=300, batch_size=32), parts, 0)
+    for _ in range(300):
+        trainer.step()
+    return trainer.supernet
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("large", [1, onednn.LARGE], ids=["large", "small"])
+def test_bfloat16_ranks_as_float32_does(trained, device, large, monkeypatch):
+    monkeypatch.setattr(onednn, "LARGE", large)
+    losses, supernet = [], copy.deepcopy(trained).to(device)
+    for dtype in (torch.float32, torch.bfloat16):
+        batches = Workload(load_images("digits"), torch.device(device), dtype).valid.fixed_batches(256, 256)
+        losses.append([scores.loss for scores in Scorer(supernet, batches).each(ALL[::263], probe=False)])
+    assert losses[0] != losses[1]
+    assert stats.kendalltau(*losses).statistic >= 0.97
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 4), (2, 2), (5, 3)])
+def test_the_pool_for_large_tensors_is_the_mean_without_padding(size):
+    x = torch.rand(2, 4, *size, dtype=torch.float64).contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(onednn.pool(x), torch.nn.functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False))

@@ -8,14 +8,8 @@ from bench.training.hardware import resolve_device
 from bench.training.settings import NetworkSettings, TrainSettings
 from bench.training.trainer import Fixed, Trainer, Workload
 from methods.errors import UserError
-from methods.registry import load_method
 from tests.oracle import pairs, structure, twin
-from tests.tiny import colour_workload
-
-
-def trainer_for(method, workload, seed=0, **settings):
-    parts = [(part.part, part.part.Settings()) for part in load_method(method)]
-    return Trainer(workload, NetworkSettings(channels=4), TrainSettings(batch_size=8, **settings), parts, seed)
+from tests.tiny import colour_workload, needs_gpu, trainer_for
 
 
 def test_fifty_steps_follow_a_plain_loop_on_xautodl():
@@ -86,7 +80,7 @@ def test_a_device_that_is_not_there_is_refused(name, message):
         resolve_device(name)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_gpu
 @pytest.mark.parametrize("method", ["randomnas+ogl", "gdas", "darts", "fairnas"])
 def test_a_gpu_follows_the_cpu(method):
     trainers = [trainer_for(method, colour_workload(device), steps=10) for device in ("cpu", "cuda")]

@@ -1,0 +1,20 @@
+"""Few architectures whose mean cost is close to that of the whole space."""
+
+import numpy as np
+
+from bench.measuring.scoring import BLOCK
+from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, expression, live, parameter_count
+
+
+def balanced_rounds(count: int) -> list[list[Architecture]]:
+    """Each round has every operation once on every edge, so a cost that adds up over edges has no sampling error."""
+    rng = np.random.default_rng(0)
+    return [list(zip(*(rng.permutation(len(OPERATIONS)).tolist() for _ in EDGES), strict=True)) for _ in range(count)]
+
+
+def typical_blocks(count: int) -> tuple[int, list[list[Architecture]]]:
+    """How many architectures a run scores of all, and some of its blocks: those at evenly spaced ranks of size."""
+    distinct = sorted({expression(cell, shared_weights=True): cell for cell in ALL}.values(), key=live)
+    blocks = [distinct[start : start + BLOCK] for start in range(0, len(distinct) - BLOCK + 1, BLOCK)]
+    blocks.sort(key=lambda block: sum(parameter_count(live(cell)) for cell in block))
+    return len(distinct), [blocks[int((rank + 0.5) / count * len(blocks))] for rank in range(count)]
