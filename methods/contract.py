@@ -176,7 +176,7 @@ class Sampler(Part, ABC):
 
 
 class AddOn(Part):
-    """Changes the loss, the gradient or the update of any sampler that it suits."""
+    """Changes the loss, the gradient, the update or the pick of any sampler that it suits."""
 
     passes = "+0"
     suits: ClassVar[tuple[Trains, ...]] = ("one path", "several paths", "a mixture")
@@ -186,3 +186,7 @@ class AddOn(Part):
 
     def reweigh(self, terms: list[Term]) -> list[Term]:
         return terms
+
+    def pick(self, judge: Judge) -> Path | None:
+        """The final architecture, in place of the sampler's. None leaves the pick to the parts before it."""
+        return None

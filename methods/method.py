@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from methods.contract import AddOn, Batch, Context, Part, Route, Sampler, Step, Term
+from methods.contract import AddOn, Batch, Context, Judge, Part, Path, Route, Sampler, Step, Term
 from methods.state import StateCodec, modules_and_weights, tensor_bytes
 
 
@@ -61,6 +61,12 @@ class Method:
             part.after_step(step)
         self.context.step += 1
         return torch.stack(losses).mean(), routes
+
+    def pick(self, judge: Judge) -> Path:
+        for add_on in reversed(self.add_ons):
+            if (pick := add_on.pick(judge)) is not None:
+                return pick
+        return self.sampler.pick(judge)
 
     def diagnostics(self) -> dict[str, float]:
         return {

@@ -40,6 +40,7 @@ BUILT_IN = {
     "di": "methods.addons.di:DI",
     "dynas": "methods.addons.dynas:DYNAS",
     "muon": "methods.addons.muon:Muon",
+    "exhaustive": "methods.addons.exhaustive:Exhaustive",
 }
 
 

@@ -41,7 +41,7 @@ def rehearse(method: str, parts: list[LoadedPart], config: dict[str, Any], *, in
             resumed = build()
             resumed.load_state_dict(torch.load(io.BytesIO(stored.getvalue()), weights_only=True))
             resumed.step()
-            checked_pick(resumed.method.sampler, Judge(lambda paths: rng.random(len(paths))))
+            checked_pick(resumed.method, Judge(lambda paths: rng.random(len(paths))))
     except Exception as error:
         raise UserError(
             f"The method '{method}' breaks the contract in a trial of {_STEPS + 1} steps: "

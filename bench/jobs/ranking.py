@@ -13,12 +13,13 @@ from bench.jobs.job import Job, Outcome, Tick
 from bench.measuring.monitor import Monitor, spread
 from bench.measuring.ranking import kendall_tau, pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
-from bench.measuring.scoring import ScoreBook, Scores, oriented
+from bench.measuring.scoring import ScoreBook, Scores, declared, oriented
 from bench.measuring.settings import EvaluationSettings
 from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, index, to_string
 from bench.space.subsets import is_for_tuning, shuffled
-from methods.contract import Judge, Sampler
+from methods.contract import Judge
 from methods.errors import UserError
+from methods.method import Method
 
 CURVE_POINTS = 100
 
@@ -41,8 +42,8 @@ def scored_architectures(evaluation: EvaluationSettings, dataset: str, table: Ta
     return chosen
 
 
-def checked_pick(sampler: Sampler, judge: Judge) -> Architecture:
-    pick = tuple(map(operator.index, sampler.pick(judge)))
+def checked_pick(method: Method, judge: Judge) -> Architecture:
+    pick = tuple(map(operator.index, method.pick(judge)))
     if len(pick) != len(EDGES) or not all(0 <= operation < len(OPERATIONS) for operation in pick):
         raise ValueError(f"pick() gave {pick}, which is not a path of the search space")
     return pick
@@ -80,9 +81,11 @@ class RankingJob(Job):
         self.trained = self.trained or self.trainer.state_dict()
         with self.clocks.running("selection"):
             self.selection = self.selection or self._select(tick)
+        return self._outcome(self._score(tick), self.selection["pick"], self.selection["metrics"])
+
+    def _score(self, tick: Tick) -> list[Scores]:
         with self.clocks.running("scoring"):
-            scores = self.book.scores(self.architectures, lambda done, total: tick("scoring", done, total))
-        return self._outcome(scores, self.selection["pick"], self.selection["metrics"])
+            return self.book.scores(self.architectures, lambda done, total: tick("scoring", done, total))
 
     def _train(self, tick: Tick) -> None:
         context = self.trainer.context
@@ -98,21 +101,22 @@ class RankingJob(Job):
             tick("training", context.step, context.steps)
 
     def _select(self, tick: Tick) -> dict[str, Any]:
-        def scores(paths: Sequence[Architecture]) -> list[Scores]:
-            cells = [tuple(map(int, path)) for path in paths]
+        def scores(cells: Sequence[Architecture]) -> list[Scores]:
             return self.book.scores(cells, lambda done, total: tick("picking", done, total))
+
+        def opinion(paths: Sequence[Architecture]) -> np.ndarray:
+            cells, name = [tuple(map(int, path)) for path in paths], self.config.evaluation.score
+            if name == "smoothed":
+                return declared(name, self.architectures, self._score(tick), cells)
+            return oriented(scores(cells), name)
 
         costs = self.trainer.costs()
         known = known_architectures(self.dataset, self.table)
-        judge = Judge(
-            lambda paths: oriented(scores(paths), self.config.evaluation.score),
-            known if len(known) < len(ALL) else None,
-        )
-        pick = checked_pick(self.trainer.method.sampler, judge)
+        pick = checked_pick(self.trainer.method, Judge(opinion, known if len(known) < len(ALL) else None))
         return {"pick": pick, "metrics": costs | {"selected_valid_accuracy": scores([pick])[0].accuracy}}
 
     def _outcome(self, scores: list[Scores], pick: Architecture, costs: dict[str, Any]) -> Outcome:
-        ranked = oriented(scores, self.config.evaluation.score)
+        ranked = declared(self.config.evaluation.score, self.architectures, scores)
         rows = [
             (to_string(architecture), float(score), *each)
             for architecture, score, each in zip(self.architectures, ranked, scores, strict=True)

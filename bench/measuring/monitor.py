@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from bench.measuring.ranking import kendall_tau
-from bench.measuring.scoring import Scorer, oriented
+from bench.measuring.scoring import Scorer, declared, oriented
 from bench.measuring.settings import MonitorSettings
 from bench.space.architecture import Architecture, index, live
 from bench.training.randomness import stream
@@ -62,11 +62,12 @@ class Monitor:
         return means | {"peak_drop": self.readings["peak_drop"][-1]}
 
     def _measure_panel(self) -> dict[str, float]:
-        scores = list(self.scorer.each(self.panel, probe=self.score == "probe"))
+        scores = list(self.scorer.each(self.panel, probe=self.score in ("probe", "smoothed")))
         accuracies = oriented(scores, "accuracy")
         self.peaks = np.maximum(self.peaks, accuracies).tolist()
         values = {"panel_accuracy": fmean(accuracies), "peak_drop": fmean(self.peaks - accuracies)}
-        tau = None if self.panel_truth is None else kendall_tau(oriented(scores, self.score), self.panel_truth)
+        ranked = declared(self.score, self.panel, scores)
+        tau = None if self.panel_truth is None else kendall_tau(ranked, self.panel_truth)
         return values if tau is None else values | {"panel_tau": tau}
 
     def _follow(self, step: int, trained: Architecture) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.space.architecture import Architecture, expression, live
+from bench.measuring.smoothing import smoothed
+from bench.space.architecture import Architecture, expression, index, live
 from bench.space.cell import Branches, Pass
 from bench.space.norms import Norm, Recalibration, batch_norm, stacked_norm
 from bench.space.supernet import Supernet
@@ -133,3 +134,13 @@ class ScoreBook:
 
 def oriented(scores: Sequence[Scores], name: str) -> np.ndarray:
     return np.array([each.oriented(name) for each in scores])
+
+
+def declared(
+    name: str, scored: Sequence[Architecture], scores: Sequence[Scores], wanted: Sequence[Architecture] | None = None
+) -> np.ndarray:
+    """An experiment's `score` of the scored architectures. The smoothed one can be had of any that are `wanted`."""
+    if name != "smoothed":
+        return oriented(scores, name)
+    everywhere = smoothed(scored, oriented(scores, "loss"), oriented(scores, "probe"))
+    return everywhere[[index(architecture) for architecture in (scored if wanted is None else wanted)]]

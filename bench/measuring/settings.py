@@ -16,7 +16,9 @@ class EvaluationSettings(Settings):
     )
     images: int = setting(2048, "validation images on which each architecture is scored", ge=2)
     batch_size: int = setting(256, "images that share BN statistics in scoring", ge=4, le=65_536)
-    score: Literal["accuracy", "loss", "probe"] = setting("accuracy", "the score that ranks and picks")
+    score: Literal["accuracy", "loss", "probe", "smoothed"] = setting(
+        "accuracy", "the score that ranks and picks; smoothed regresses loss and probe over neighbouring cells"
+    )
     batch_norm: Literal["batch", "recalibrated"] = setting(
         "batch", "each batch's statistics, or each architecture's on fixed training images"
     )

@@ -100,6 +100,8 @@ def _supernet_blocks(ranking: Ranking, detailed: bool) -> Iterator[Block | None]
         yield Bullets([[Code(row.label), f", seed {run.seed}, picked ", Code(run.selected)] for row, run in picks])
     yield dots.means_figure("means", rows, ranking.baselines.metrics, references)
     if not detailed:
+        if ranking.first.settings.get("evaluation.score", "accuracy") != "accuracy":
+            yield means_table("Tau of the same supernets by each plain score.", rows, list(metrics.OTHER_TAUS))
         return
     yield supernet.tau_over_training(rows)
     yield supernet.forgetting_over_training(rows, lags)

@@ -55,8 +55,9 @@ class Muon(AddOn):
                 torch._foreach_add_(weights, updates.unbind(), alpha=-lr)
 
     def _restore_gradients(self, *_: Any) -> None:
-        while self.hidden:
-            weight, weight.grad = self.hidden.popitem()
+        for weight, gradient in self.hidden.items():
+            weight.grad = gradient
+        self.hidden.clear()
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

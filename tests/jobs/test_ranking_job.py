@@ -6,8 +6,9 @@ from scipy import stats
 
 from bench.jobs.ranking import scored_architectures
 from bench.measuring.settings import EvaluationSettings
+from bench.measuring.smoothing import smoothed
 from bench.running.execute import execute
-from bench.space.architecture import parse
+from bench.space.architecture import ALL, index, parse
 from bench.space.subsets import is_for_tuning
 from tests import tiny
 
@@ -86,3 +87,12 @@ def test_a_run_on_real_cifar_10_is_ranked_against_the_real_table(tmp_path, real_
     assert result["table"]["is_nas_bench_201"]
     for dataset, best in {"cifar10": 94.373, "cifar100": 73.513, "imagenet16": 47.311}.items():
         assert metrics[f"test_accuracy_{dataset}"] + metrics[f"regret_{dataset}"] == pytest.approx(best, abs=1e-3)
+
+
+def test_a_smoothed_score_ranks_and_picks_over_the_whole_space(tmp_path):
+    result, folder = tiny.run(tmp_path, "weighted+muon+exhaustive", {"evaluation.score": "smoothed"})
+    scores = pd.read_csv(folder / "scores.csv")
+    cells = list(map(parse, scores.arch))
+    everywhere = smoothed(cells, -scores.loss, -scores.probe)
+    assert scores.score.tolist() == pytest.approx(everywhere[list(map(index, cells))])
+    assert parse(result["selected"]) == ALL[everywhere.argmax()]

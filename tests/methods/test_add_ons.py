@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy.spatial.distance import hamming
 
-from methods import SearchSpace, Term
+from methods import Judge, SearchSpace, Term
+from methods.addons.muon import orthogonalised
 from methods.addons.nsas import NSASSettings, novelty
 from tests.methods.toy import CHOICES, LR, VALIDATION, Run, Toy, nth_batch, same, size
 
@@ -195,3 +196,48 @@ def test_dynas_shares_momentum_only_among_paths_that_agree_on_its_edge():
 
 def test_dynas_may_choose_any_edge():
     assert {Run("randomnas+dynas", seed=seed).add_ons[0].edge for seed in range(12)} == set(range(len(CHOICES)))
+
+
+def test_muon_steps_convolutions_as_pytorchs_does_and_leaves_the_rest_to_sgd():
+    plain, run = Run("randomnas"), Run("randomnas+muon", muon={"lr": 0.03, "weight_decay": 0.2})
+    (weight,) = run.supernet.operations[0, 2]
+    start, unused = weight.detach().flatten(1).clone(), run.supernet.operations[0, 1][0].clone()
+    flat = start.clone().requires_grad_()
+    theirs = torch.optim.Muon([flat], lr=0.03, weight_decay=0.2, momentum=0.5)
+    plain.follow(LARGEST)
+    for step in range(4):
+        run.follow(LARGEST)
+        flat.grad = weight.grad.flatten(1).clone()
+        theirs.step()
+        assert run.supernet.classifier.equal(plain.supernet.classifier) == (step == 0)
+    # PyTorch iterates in bfloat16.
+    assert (weight.flatten(1) - flat).norm() < 0.05 * (flat - start).norm()
+    assert run.supernet.operations[0, 1][0].equal(unused)
+
+
+@given(st.integers(0, 2**16), st.integers(1, 12), st.integers(1, 12))
+def test_orthogonalising_keeps_the_singular_vectors_and_levels_the_values(seed, rows, columns):
+    rng = np.random.default_rng(seed)
+    left, values, right = np.linalg.svd(rng.normal(size=(rows, columns)), full_matrices=False)
+    matrix = left * rng.uniform(1, 20, len(values)) @ right
+    levelled = left.T @ orthogonalised(torch.tensor(matrix)[None])[0].numpy() @ right.T
+    assert levelled == pytest.approx(np.diag(levelled.diagonal()), abs=1e-9)
+    assert 0.65 < levelled.diagonal().min() <= levelled.diagonal().max() < 1.25
+
+
+@pytest.mark.parametrize("name", ["randomnas+muon+ogl", "randomnas+ogl+muon"])
+def test_ogl_projects_muons_update(name):
+    run = Run(name, ogl={"rank": 2})
+    run.follow(*[LARGEST] * 4)
+    (weight,) = run.supernet.operations[0, 2]
+    basis, before = run.method.optimizer.basis(weight).flatten(1), weight.detach().clone()
+    run.follow(LARGEST)
+    step = (weight - before).flatten()
+    assert len(basis) == 2 and (basis @ step).norm() < 1e-9 < step.norm()
+
+
+def test_an_exhaustive_pick_is_the_best_of_the_space_or_of_the_candidates():
+    method = Run("gdas+exhaustive+muon").method
+    for best in itertools.product(*map(range, CHOICES)):
+        assert method.pick(Judge(lambda paths, best=best: np.array([path == best for path in paths]))) == best
+    assert method.pick(Judge(lambda paths: np.array(list(map(size, paths))), [SMALLEST, MIDDLE])) == MIDDLE

@@ -11,7 +11,7 @@ import torch
 from bench.training.randomness import global_state
 from bench.training.settings import NetworkSettings, TrainSettings
 from bench.training.trainer import Trainer, Workload
-from methods import Range, Sampler
+from methods import AddOn, Range, Sampler
 from methods.errors import DivergedError
 from methods.registry import BUILT_IN, load_method, load_part
 from tests.methods.toy import CHOICES, Run, same, through_a_file
@@ -101,10 +101,10 @@ def test_a_sampler_draws_what_it_declares(name):
 
 
 @pytest.mark.parametrize("name", ADD_ONS)
-def test_an_add_on_changes_the_weights_and_not_the_paths(name):
+def test_an_add_on_changes_the_weights_or_else_picks_and_never_changes_the_paths(name):
     plain, changed = history("randomnas"), history(f"randomnas+{name}")
     assert changed.routes == plain.routes
-    assert not same(changed.end["supernet"], plain.end["supernet"])
+    assert same(changed.end["supernet"], plain.end["supernet"]) == (PARTS[name].pick is not AddOn.pick)
 
 
 @pytest.mark.parametrize("name", ADD_ONS)

@@ -296,3 +296,10 @@ def test_enas_trains_its_controller_after_each_epoch_and_after_the_last_step():
         run.train()
         updated.append(not torch.equal(before, run.sampler.controller.head.bias))
     assert np.flatnonzero(updated).tolist() == [STEPS_PER_EPOCH - 1, STEPS_PER_EPOCH + 1]
+
+
+@pytest.mark.parametrize(("preference", "odds"), [(0, [1, 1, 1, 1]), (1, [1, 1, 2, 3]), (2.5, [1, 1, 3.5, 6])])
+def test_weighted_draws_each_operation_at_the_odds_of_its_size(preference, odds):
+    sampler = Run("weighted", weighted={"preference": preference}).sampler
+    counts = np.bincount([sampler.draw()[0][2] for _ in range(4000)])
+    assert stats.chisquare(counts, 4000 * np.array(odds) / sum(odds)).pvalue > 0.001

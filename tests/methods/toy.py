@@ -156,7 +156,7 @@ class Run:
         return np.array([self.context.loss(VALIDATION, path).item() for path in paths])
 
     def pick(self):
-        return self.sampler.pick(Judge(lambda paths: -self.losses(paths)))
+        return self.method.pick(Judge(lambda paths: -self.losses(paths)))
 
     def state(self):
         owners = {name: getattr(self, name).state_dict() for name in ("supernet", "optimizer", "method")}
