@@ -23,7 +23,10 @@ gpu: .venv/installed-dev
 	$(BIN)/python -m bench.speed --device cuda
 
 results: .venv/installed
-	for folder in results/*/; do $(BIN)/oglbench report $$folder --out $$folder > /dev/null || exit; done
+	for table in results/*/*.md; do \
+		case $$table in */effects.md) kind=--effects;; *) kind=;; esac; \
+		$(BIN)/oglbench report $$kind $${table%/*} --out $${table%/*} > /dev/null || exit; \
+	done
 
 # Records the versions that are installed. A local tag such as +cpu would tie the lock to one build.
 lock: .venv/installed-dev

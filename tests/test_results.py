@@ -4,20 +4,22 @@ from pathlib import Path
 
 import pytest
 
+from bench.reports.effects import effects_document
 from bench.reports.publish import publish, report_document
 
 ROOT = Path(__file__).parents[1]
-PUBLISHED = sorted(file.parent for file in ROOT.glob("results/*/leaderboard.md"))
+PUBLISHED = sorted(ROOT.glob("results/*/*.md"))
 
 
-@pytest.mark.parametrize("folder", PUBLISHED, ids=lambda folder: folder.name)
-def test_a_published_table_is_what_its_records_give(folder, tmp_path):
-    assert publish(report_document([folder]), tmp_path, "md") == (folder / "leaderboard.md").read_text()
+@pytest.mark.parametrize("table", PUBLISHED, ids=lambda table: table.parent.name)
+def test_a_published_table_is_what_its_records_give(table, tmp_path):
+    folder, document = table.parent, effects_document if table.stem == "effects" else report_document
+    assert publish(document([folder]), tmp_path, "md") == table.read_text()
     assert {file.name for file in tmp_path.glob("*.png")} == {file.name for file in folder.glob("*.png")}
 
 
 def test_each_interval_in_the_readme_and_the_results_page_stands_in_a_published_table():
-    tables = " ".join((folder / "leaderboard.md").read_text() for folder in PUBLISHED)
+    tables = " ".join(table.read_text() for table in PUBLISHED)
     for page in ("README.md", "docs/results.md"):
         quoted = re.findall(r"[-+]?[\d.]+ ± [\d.]*\d", (ROOT / page).read_text())
         assert quoted

@@ -18,12 +18,18 @@ def report(
     baseline: Annotated[
         str | None, typer.Option(metavar="METHOD", help="Compare every row with this one, not with its bare sampler.")
     ] = None,
+    effects: Annotated[
+        bool, typer.Option("--effects", help="Report an ablation's effects in place of the leaderboard.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print the leaderboard of finished runs, with intervals, paired differences and reference rows."""
+    from bench.reports.effects import effects_document
     from bench.reports.publish import publish, report_document
 
-    document = report_document(folders, format, baseline)
+    if effects and baseline:
+        raise typer.BadParameter("effects are always paired with the bare sampler. Leave out --baseline.")
+    document = effects_document(folders) if effects else report_document(folders, format, baseline)
     if not as_json:
         typer.echo(publish(document, out, format), nl=False)
         return

@@ -1,6 +1,6 @@
 """Ablations: what each combination of the varied settings does, against the bare sampler and against the default."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -46,15 +46,25 @@ def write_effects(
     folders: Sequence[Path], varied: Sequence[str], out: Path, defaults: Mapping[str, Any] | None = None
 ) -> str:
     """Write `effects.md`, `effects.csv` and the plots into `out`, and return the Markdown."""
+    document = effects_document(folders, varied, defaults)
+    formats.write(document, formats.FORMATS["csv"], Path(out), "effects")
+    return formats.write(document, formats.FORMATS["md"], Path(out), "effects")
+
+
+def effects_document(
+    folders: Sequence[Path], varied: Sequence[str] | None = None, defaults: Mapping[str, Any] | None = None
+) -> Document:
+    """Without `varied`, every setting that has several values among the runs counts as varied."""
     loaded = load_runs(folders)
+    if varied is None:
+        spelled = {(key, spell(value)) for run in loaded.runs for key, value in run.settings.items()}
+        varied = sorted(key for key, count in Counter(key for key, _ in spelled).items() if count > 1)
     ablations = _ablations(loaded.runs, varied, defaults or {})
     distinguishing = notes.distinguishing_keys([ablation.rows[0].runs[0] for ablation in ablations])
     blocks: list[Block] = []
     for number, ablation in enumerate(ablations, start=1):
         blocks += section(_section(ablation, distinguishing), number)
-    document = Document("Effects", blocks + notes.left_out(loaded), _frame(ablations))
-    formats.write(document, formats.FORMATS["csv"], Path(out), "effects")
-    return formats.write(document, formats.FORMATS["md"], Path(out), "effects")
+    return Document("Effects", blocks + notes.left_out(loaded), _frame(ablations))
 
 
 def _ablations(runs: Sequence[Run], varied: Sequence[str], defaults: Mapping[str, Any]) -> list[Ablation]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from bench.reports import formats, metrics, notes
+from bench.reports.association import association_table
 from bench.reports.document import Block, Bullets, Cell, Code, Document, Table, Text, section
 from bench.reports.figures import cells, dots, forgetting, supernet
 from bench.reports.leaderboard import leaderboard_frame
@@ -21,9 +22,9 @@ def write_report(folders: Sequence[Path], out: Path, format: str = "md", baselin
 def publish(document: Document, out: Path | None, format: str) -> str:
     """The document's text, which is also saved, with its figures, if there is an `out`."""
     chosen = formats.find_format(format)
-    return (
-        formats.render(document, chosen) if out is None else formats.write(document, chosen, Path(out), "leaderboard")
-    )
+    if out is None:
+        return formats.render(document, chosen)
+    return formats.write(document, chosen, Path(out), document.title.lower())
 
 
 def report_document(folders: Sequence[Path], format: str = "md", baseline: str | None = None) -> Document:
@@ -93,6 +94,7 @@ def _supernet_blocks(ranking: Ranking, detailed: bool) -> Iterator[Block | None]
             metrics.TRAIN_SECONDS,
         ],
     )
+    yield association_table(rows, [*map(metrics.fall, lags), metrics.PEAK_DROP])
     accuracy = metrics.pick_accuracy(ranking.first.data.name)
     # Where no table has its accuracy, the pick itself is the result.
     picks = [(row, run) for row in rows for run in row.finished if run.selected and run.metric(accuracy.key) is None]

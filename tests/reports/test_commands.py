@@ -2,12 +2,14 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import typer
+from scipy import stats
 from typer.testing import CliRunner
 
 from bench.cli.reports import report, score
-from tests.reports.synthetic import results, save, save_scores, save_table
+from tests.reports.synthetic import result, results, save, save_scores, save_table
 
 app = typer.Typer()
 app.command()(report)
@@ -49,3 +51,24 @@ import bench.reports.publish, bench.reports.effects, bench.reports.predictions
 assert not {"torch", "mlflow", "matplotlib"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
+
+
+def test_report_finds_an_ablations_factors_and_its_default(tmp_path):
+    variants = [({}, 0.2), ({"ogl.rank": 1}, 0.25), ({"ogl.rank": 32}, 0.1), ({"ogl.scope": "all"}, 0.5)]
+    save(tmp_path, results("randomnas", [0.0, 0.1]))
+    for settings, tau in variants:
+        save(tmp_path, results("randomnas+ogl", [tau, tau + 0.1], settings=settings))
+    _, default, *others = json.loads(output("report", tmp_path, "--effects", "--json", "--out", tmp_path))
+    assert (default["ogl.rank"], default["kendall_tau_vs_baseline"]) == (8, pytest.approx(0.2))
+    assert [row["kendall_tau_vs_default"] for row in others] == pytest.approx([0.05, -0.1, 0.3])
+    assert "ogl.scope=all" in (tmp_path / "effects.md").read_text()
+
+
+def test_forgetting_is_correlated_with_tau_within_each_seed(tmp_path):
+    rng = np.random.default_rng(0)
+    taus, drops = rng.random((2, 3, 5)) + np.arange(3)[:, None]
+    for (seed, method), tau in np.ndenumerate(taus):
+        save(tmp_path, [result(f"m{method}", seed, tau / 3, metrics={"peak_drop": drops[seed, method]})])
+    expected = stats.ttest_1samp([stats.kendalltau(*pair).statistic for pair in zip(taus, drops, strict=True)], 0)
+    low, high = expected.confidence_interval()
+    assert f"{(low + high) / 2:+.3f} ± {(high - low) / 2:.3f}" in output("report", tmp_path)
