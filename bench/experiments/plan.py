@@ -9,7 +9,7 @@ from bench.data.table import Table, find_table
 from bench.experiments.experiment import TUNING_TRIALS, Experiment, layered
 from bench.experiments.rehearsal import rehearse
 from bench.experiments.settings import SECTIONS, Config, require_known, resolve_section
-from bench.experiments.spec import Kind, RunSpec, placeless
+from bench.experiments.spec import Kind, RunSpec, identifying
 from bench.files import digest
 from bench.jobs.ranking import scored_architectures
 from bench.space.architecture import ALL, to_string
@@ -61,7 +61,7 @@ class Planner:
             chunks = [cells[start : start + TRUTH_CHUNK] for start in range(0, len(cells), TRUTH_CHUNK)]
             variants = [{"method": "alone", "config": shared, "architectures": chunk} for chunk in chunks]
         table = data.table
-        measured = {section: values for section, values in placeless(shared).items() if section != "monitor"}
+        measured = {section: values for section, values in identifying(shared).items() if section != "monitor"}
         common: dict[str, Any] = {
             "kind": kind,
             "experiment": experiment.name,

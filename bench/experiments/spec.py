@@ -8,6 +8,8 @@ from typing import Any, Literal
 from bench.files import digest
 
 Kind = Literal["rank", "forget", "truth"]
+IMPLIED = {"train.crop": True}
+"""Settings that a run folder may lack, and the value that it then has. That value is no part of an identity."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,19 @@ class RunSpec:
     def id(self) -> str:
         table = self.table and self.table["digest"]
         settled = [self.kind, self.method, self.seed, self.protocol, self.sources, self.architectures]
-        return digest([*settled, placeless(self.config), self.data["digest"], table, self.tuning_trials])
+        return digest([*settled, identifying(self.config), self.data["digest"], table, self.tuning_trials])
 
     @property
     def folder_name(self) -> str:
         prefix = "" if self.kind == "rank" else f"{self.kind}-"
         return f"{prefix}{re.sub(r'[^A-Za-z0-9+_-]', '_', self.method)[:100]}-seed{self.seed}-{self.id}"
+
+
+def identifying(config: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {
+        section: {name: value for name, value in values.items() if (f"{section}.{name}", value) not in IMPLIED.items()}
+        for section, values in placeless(config).items()
+    }
 
 
 def placeless(config: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

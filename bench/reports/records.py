@@ -13,6 +13,7 @@ import pandas as pd
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from bench.experiments.folder import CURVES, FORMAT, RESULT, SCORES
+from bench.experiments.spec import IMPLIED
 from bench.space import architecture
 from methods.errors import UserError
 
@@ -94,7 +95,8 @@ class Run(BaseModel):
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Everything that sets one row apart from another, by dotted key."""
-        return flatten(self.config) | {f"source.{part}": digest for part, digest in self.sources.items() if digest}
+        sources = {f"source.{part}": digest for part, digest in self.sources.items() if digest}
+        return IMPLIED | flatten(self.config) | sources
 
     @property
     def finished(self) -> bool:

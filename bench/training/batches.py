@@ -54,8 +54,8 @@ class Pixels:
 class Feed:
     """Endless augmented batches. Each depends only on the seed, the purpose and its number."""
 
-    def __init__(self, pixels: Pixels, batch_size: int, seed: int, purpose: str) -> None:
-        self.pixels, self.seed, self.purpose = pixels, seed, purpose
+    def __init__(self, pixels: Pixels, batch_size: int, seed: int, purpose: str, *, crop: bool = True) -> None:
+        self.pixels, self.seed, self.purpose, self.crop = pixels, seed, purpose, crop
         self.batch_size = min(batch_size, len(pixels))
         self.steps_per_epoch = len(pixels) // self.batch_size
         self.drawn = 0
@@ -76,6 +76,8 @@ class Feed:
             moves = stream(self.seed, f"{self.purpose} augmentation", epoch).integers(
                 (offsets, offsets, 2), size=(count, 3)
             )
+            if not self.crop:
+                moves[:, :2] = self.pixels.padding
             self.moves = torch.from_numpy(moves)
         self.drawn += 1
         part = slice(step * self.batch_size, (step + 1) * self.batch_size)

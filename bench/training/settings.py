@@ -36,6 +36,7 @@ class TrainSettings(Settings):
     epochs: int = setting(30, "passes over the training images", ge=1, le=100_000)
     steps: int | None = setting(None, "training steps; replaces epochs", ge=1, le=100_000_000)
     batch_size: int = setting(64, "images in a step", ge=2, le=65_536)
+    crop: bool = setting(True, "crop at random after padding; short runs learn faster without")
     lr: float = setting(0.1, "first rate of the cosine schedule", gt=0, tune=Range(0.02, 0.5, log=True))
     final_lr: float = setting(0.001, "last rate of the cosine schedule", ge=0)
     momentum: float = setting(0.9, "Nesterov momentum", ge=0, lt=1)

@@ -86,8 +86,8 @@ class Trainer:
             fused=True,
         )
         self.reset_momentum()
-        self.feed = Feed(workload.train, settings.batch_size, seed, "training")
-        self.validation_feed = Feed(workload.valid, settings.batch_size, seed, "validation")
+        self.feed = Feed(workload.train, settings.batch_size, seed, "training", crop=settings.crop)
+        self.validation_feed = Feed(workload.valid, settings.batch_size, seed, "validation", crop=settings.crop)
         self.context = Context(
             self.supernet.space,
             self.supernet,

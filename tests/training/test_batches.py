@@ -40,3 +40,10 @@ def test_fixed_batches_are_even_and_hold_no_image_twice():
     batches = PIXELS.fixed_batches(41, 20)
     assert [len(batch.labels) for batch in batches] == [14, 14, 13]
     assert len({int(label) for batch in batches for label in batch.labels}) == 41
+
+
+def test_without_crops_an_image_is_only_ever_mirrored():
+    batch = Feed(PIXELS, 50, 0, "training", crop=False).next()
+    plain = PIXELS.batch(batch.indices).images
+    same, mirrored = ((batch.images == each).flatten(1).all(1) for each in (plain, plain.flip(3)))
+    assert (same ^ mirrored).all() and same.any() and mirrored.any()
