@@ -85,7 +85,7 @@ def load_experiment(source: str | Path, _within: tuple[Path, ...] = ()) -> Exper
         overrides[name] = layered(overrides.get(name, {}), flatten(values))
     return replace(
         experiment,
-        name=path.stem,
+        name=path.parent.name if path.stem == "experiment" else path.stem,
         description=str(top.get("description", "")),
         overrides=overrides,
         ablation=top.get("ablation", experiment.ablation),

@@ -1,7 +1,11 @@
-import pytest
+from pathlib import Path
 
-from bench.experiments.experiment import bundled_names, load_experiment, parse_assignments
+import pytest
+import torch
+
+from bench.experiments.experiment import bundled_names, flatten, load_experiment, parse_assignments
 from bench.experiments.plan import Planner, check_settings
+from bench.reports.records import load_runs
 from methods.errors import UserError
 from tests import tiny
 
@@ -113,3 +117,30 @@ def test_epochs_on_the_command_line_replace_the_files_steps_and_overrides(tmp_pa
 def test_presets_are_defaults_that_a_setting_can_change():
     literal = tiny.plan("randomnas+ogl-literal", {"ogl.rank": 3})[0].config["ogl"]
     assert [literal[key] for key in ("apply", "unit", "refresh", "rank")] == ["gradient", "operation", 1, 3]
+
+
+def test_a_published_run_keeps_its_identity_and_its_row(real_data):
+    (folder,) = Path(__file__).parents[2].glob("results/quick/randomnas-seed0-*")
+    experiment = load_experiment("quick").updated("randomnas", [0], {"train.precision": "bf16"})
+    same, uncropped = (
+        Planner("cpu").plan(experiment.updated(settings={"train.crop": crop}))[0] for crop in (True, False)
+    )
+    (run,) = load_runs([folder]).runs
+    assert (same.id, same.protocol, flatten(same.config)) == (run.id, run.protocol, run.settings)
+    assert uncropped.id != run.id and uncropped.protocol != run.protocol
+
+
+def test_only_runs_on_a_gpu_read_its_settings(monkeypatch):
+    experiment = load_experiment("demo").updated("randomnas", [0], {"data.table": "none", "train.precision": "fp32"})
+    for device, count in (("cpu", 1), ("cuda", 2)):
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        plans = (Planner(device).plan(experiment.updated(settings={"gpu.fast": fast})) for fast in (True, False))
+        assert len({spec.id for (spec,) in plans}) == count
+
+
+def test_published_experiments_are_valid_and_named_after_their_folders():
+    files = sorted(Path(__file__).parents[2].glob("results/*/experiment.toml"))
+    experiments = list(map(load_experiment, files))
+    for experiment in experiments:
+        check_settings(experiment)
+    assert files and [experiment.name for experiment in experiments] == [file.parent.name for file in files]

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from bench.jobs.ranking import scored_architectures
 from bench.measuring.settings import EvaluationSettings
 from bench.measuring.smoothing import smoothed
 from bench.running.execute import execute
+from bench.running.progress import ProgressBars
 from bench.space.architecture import ALL, index, parse
 from bench.space.subsets import is_for_tuning
 from tests import tiny
@@ -96,3 +98,14 @@ def test_a_smoothed_score_ranks_and_picks_over_the_whole_space(tmp_path):
     everywhere = smoothed(cells, -scores.loss, -scores.probe)
     assert scores.score.tolist() == pytest.approx(everywhere[list(map(index, cells))])
     assert parse(result["selected"]) == ALL[everywhere.argmax()]
+
+
+@pytest.mark.parametrize(("method", "is_eager"), [("gdas+ogl", False), ("randomnas+di", True)])
+def test_a_run_on_the_gpus_fast_path_scores_the_same_and_says_if_it_was_eager(tmp_path, capsys, method, is_eager):
+    (spec,) = tiny.plan(method, {"train.precision": "fp64", "evaluation.batch_size": 32})
+    fast = replace(spec, config=spec.config | {"gpu": {"fast": True, "compile": False}})
+    _, result = (execute(each, tmp_path / each.id) for each in (spec, fast))
+    pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / each.id / "scores.csv") for each in (spec, fast)))
+    assert (result["metrics"]["compile_seconds"] > 0) != is_eager
+    ProgressBars(shown=True).ended(fast, tmp_path, result)
+    assert ("runs eagerly, since it watches" in capsys.readouterr().err) == is_eager
