@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
+report = $(BIN)/oglbench report results/$1 --out results/$1 $2 > /dev/null
 
 .PHONY: demo test speed gpu results lock
 
@@ -23,10 +24,12 @@ gpu: .venv/installed-dev
 	$(BIN)/python -m bench.speed --device cuda
 
 results: .venv/installed
-	for table in results/*/*.md; do \
-		case $$table in */effects.md) kind=--effects;; *) kind=;; esac; \
-		$(BIN)/oglbench report $$kind $${table%/*} --out $${table%/*} > /dev/null || exit; \
-	done
+	$(call report,forgetting)
+	$(call report,frontier,--baseline weighted+muon+exhaustive)
+	$(call report,guard-choice)
+	$(call report,projection-forgetting,--effects)
+	$(call report,projection-ranking,--effects)
+	$(call report,quick)
 
 # Records the versions that are installed. A local tag such as +cpu would tie the lock to one build.
 lock: .venv/installed-dev

@@ -3,18 +3,20 @@ import re
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
-from bench.reports.effects import effects_document
-from bench.reports.publish import publish, report_document
+from bench.cli import app
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = sorted(ROOT.glob("results/*/*.md"))
+OPTIONS = dict(re.findall(r"call report,([\w-]+),?(.*)\)", (ROOT / "Makefile").read_text()))
 
 
 @pytest.mark.parametrize("table", PUBLISHED, ids=lambda table: table.parent.name)
 def test_a_published_table_is_what_its_records_give(table, tmp_path):
-    folder, document = table.parent, effects_document if table.stem == "effects" else report_document
-    assert publish(document([folder]), tmp_path, "md") == table.read_text()
+    folder = table.parent
+    CliRunner().invoke(app, ["report", str(folder), "--out", str(tmp_path), *OPTIONS[folder.name].split()])
+    assert (tmp_path / table.name).read_text() == table.read_text()
     assert {file.name for file in tmp_path.glob("*.png")} == {file.name for file in folder.glob("*.png")}
 
 
