@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from bench.space import layers
+from bench.space import layers, norms
 from bench.space.architecture import ALL, KERNELS, expression, live
 from bench.space.supernet import Supernet
 from tests.oracle import pairs, structure, twin
@@ -96,7 +96,7 @@ def test_layers_equal_torchs_own_when_scoring(channels, count, dtype):
     tolerance = {"rtol": 0.02, "atol": 0.02} if dtype == torch.bfloat16 else {"rtol": 1e-4, "atol": 1e-4}
     with torch.inference_mode():
         expected = functional.batch_norm(x.float(), None, None, scale, shift, training=True)
-        torch.testing.assert_close(layers.batch_norm(x, scale, shift).float(), expected, **tolerance)
+        torch.testing.assert_close(norms.batch_norm(x, scale, shift).float(), expected, **tolerance)
         expected = functional.avg_pool2d(x.float(), 3, 1, 1, count_include_pad=False)
         torch.testing.assert_close(layers.pool(x).float(), expected, **tolerance)
         assert torch.equal(layers.relu(x - 3), (x - 3).relu())
