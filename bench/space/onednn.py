@@ -8,9 +8,8 @@ from torch import Tensor
 
 LARGE = 2**20
 """Values in a tensor from which the gain outweighs the dearer call."""
-_is_native = torch.backends.mkldnn.is_available() and bool(
-    (abilities := torch.cpu.get_capabilities()).get("avx512_bf16") or abilities.get("amx_bf16")
-)
+CPU_HAS_BF16 = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+_is_native = CPU_HAS_BF16 and torch.backends.mkldnn.is_available()
 
 
 def suits(x: Tensor) -> bool:

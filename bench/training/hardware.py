@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from bench.space.onednn import CPU_HAS_BF16
 from methods.errors import UserError
 
 DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32, "fp64": torch.float64}
@@ -29,8 +30,7 @@ def resolve_device(name: str) -> str:
 def native_precision(device: str) -> str:
     if device != "cpu":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    abilities = torch.cpu.get_capabilities()
-    return "bf16" if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else "fp32"
+    return "bf16" if CPU_HAS_BF16 else "fp32"
 
 
 @cache

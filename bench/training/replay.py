@@ -55,10 +55,9 @@ class _Recording:
     """The pass for one shape of batch. Its inputs and outputs keep their addresses."""
 
     def __init__(self, supernet: Supernet, through: Through, images: Tensor, trains_gates: bool) -> None:
-        self.weights = list(supernet.parameters())
         self.images = images.clone()
         self.controls = supernet.bias.new_zeros(len(EDGES), len(OPERATIONS) + 1, requires_grad=trains_gates)
-        self.inputs = [*self.weights, self.controls] if trains_gates else self.weights
+        self.inputs = [*supernet.parameters(), *([self.controls] if trains_gates else [])]
         self.logits, self.slope = (supernet.bias.new_zeros(len(images), len(supernet.bias)) for _ in range(2))
         self.gradients = supernet.bias.new_zeros(sum(each.numel() for each in self.inputs))
         self.layouts, start = [], 0
