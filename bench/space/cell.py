@@ -1,7 +1,9 @@
 """One searchable cell, run along a path or through a matrix of gates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -50,16 +52,30 @@ Branches = dict[tuple[int, int], tuple[Architecture, Tensor]]
 """For one input of a cell: the latest output of each (edge, operation), and the choices upstream that gave it."""
 
 
-class _Node:
-    """A sum of inputs. Once that is a tensor of its own, further inputs are added in place."""
+class _Node(NamedTuple):
+    value: Tensor
+    spare: bool = False
+    """Whether nothing else reads the value, so that it may be overwritten."""
 
-    def __init__(self, value: Tensor, *, spare: bool) -> None:
-        self.value, self.spare = value, spare
+    def plus(self, other: "_Node") -> "_Node":
+        if other.spare and not self.spare and not torch.is_grad_enabled():
+            return other.plus(self)
+        return _Node(layers.add(self.value, other.value, spare=self.spare), spare=True)
 
-    def add(self, y: Tensor, *, spare: bool) -> None:
-        if spare and not self.spare and not torch.is_grad_enabled():
-            self.value, self.spare, y = y, True, self.value
-        self.value, self.spare = layers.add(self.value, y, spare=self.spare), True
+
+class _Source:
+    """A finished node. Its ReLU and its pool are computed once, for all the operations that read it."""
+
+    def __init__(self, node: _Node, readers: Sequence[int]) -> None:
+        self.node, self.readers = node, readers
+
+    @cached_property
+    def rectified(self) -> Tensor:
+        return layers.relu(self.node.value, spare=self.node.spare and all(each in KERNELS for each in self.readers))
+
+    @cached_property
+    def pooled(self) -> _Node:
+        return _Node(layers.pool(self.node.value), spare=self.readers.count(POOL) == 1)
 
 
 def kernel(inputs: int, outputs: int, size: int) -> nn.Parameter:
@@ -77,46 +93,37 @@ class Cell(nn.Module):
         for (edge, operation), weight in self.kernels.items():
             self.register_parameter(f"edge{edge}_conv{KERNELS[operation]}", weight)
 
-    def along(
-        self, x: Tensor, path: Architecture, run: Pass, gates: Gates | None = None, known: Branches | None = None
-    ) -> Tensor:
-        """The chosen operations alone. Without gates, dead edges are skipped and the path must be connected.
-
-        With gates this is GDAS's cell: each edge is scaled by its own gate, and its other gates are added to it.
-        """
-        nodes = {0: _Node(x, spare=False)}
-        for source, upstream, edges in _schedule(path, gates is None):
-            node, rectified, pooled = nodes[source], None, None
-            for edge, operation, target in edges:
-                spare = False
-                if known and (latest := known.get((edge, operation))) and latest[0] == upstream:
-                    y = latest[1]
-                elif operation == NONE:
-                    y = torch.zeros_like(x)
-                elif operation == SKIP:
-                    y = node.value
-                elif operation == POOL:
-                    y = pooled = layers.pool(node.value) if pooled is None else pooled
-                    spare = sum(other == POOL for _, other, _ in edges) == 1
-                else:
-                    if rectified is None:
-                        alone = node.spare and all(other in KERNELS for _, other, _ in edges)
-                        rectified = layers.relu(node.value, spare=alone)
-                    y = run.convolve(rectified, self.kernels[edge, operation])
-                    if gates is None and known is None and target in nodes and nodes[target].spare:
-                        nodes[target].value = norms.add_normalised(nodes[target].value, y, run.norm)
-                        continue
-                    y, spare = run.norm(y), True
+    def along(self, x: Tensor, path: Architecture, run: Pass, known: Branches | None = None) -> Tensor:
+        """The live edges of a connected path. Branches that are `known` are reused, and the others join them."""
+        nodes = {0: _Node(x)}
+        for origin, upstream, edges in _schedule(path):
+            source = _Source(nodes[origin], [path[edge] for edge in edges])
+            for edge in edges:
+                operation, target = path[edge], EDGES[edge][1]
+                choice, total = (edge, operation), nodes.get(target)
                 if known is not None and operation != SKIP:
-                    known[edge, operation], spare = (upstream, y), False
-                if gates is not None:
-                    gate = gates.each[edge][operation]
-                    y = y * gate + (gates.totals[edge] - gate)
-                if target in nodes:
-                    nodes[target].add(y, spare=spare)
+                    if choice not in known or known[choice][0] != upstream:
+                        known[choice] = upstream, self._branch(source, choice, run).value
+                    branch = _Node(known[choice][1])
+                elif operation in KERNELS and total and total.spare:
+                    convolved = run.convolve(source.rectified, self.kernels[choice])
+                    nodes[target] = _Node(norms.add_normalised(total.value, convolved, run.norm), spare=True)
+                    continue
                 else:
-                    nodes[target] = _Node(y, spare=spare)
+                    branch = self._branch(source, choice, run)
+                nodes[target] = total.plus(branch) if total else branch
         return nodes[OUTPUT_NODE].value
+
+    def sampled(self, x: Tensor, path: Architecture, gates: Gates, run: Pass) -> Tensor:
+        """GDAS's cell: the path's operation on every edge, scaled by its gate, plus the edge's other gates."""
+        nodes = {0: x}
+        for origin, edges in enumerate(_LEAVING):
+            source = _Source(_Node(nodes[origin]), [path[edge] for edge in edges])
+            for edge in edges:
+                gate, target = gates.each[edge][path[edge]], EDGES[edge][1]
+                y = self._branch(source, (edge, path[edge]), run).value * gate + (gates.totals[edge] - gate)
+                nodes[target] = nodes[target] + y if target in nodes else y
+        return nodes[OUTPUT_NODE]
 
     def mixed(self, x: Tensor, gates: Gates, run: Pass, offsets: Tensor | None = None) -> Tensor:
         """Every operation scaled by its gate, plus each edge's offset. No shape or branch depends on their values."""
@@ -141,13 +148,23 @@ class Cell(nn.Module):
                 nodes[target] = nodes[target] + y if target in nodes else y
         return nodes[OUTPUT_NODE]
 
+    def _branch(self, source: _Source, choice: tuple[int, int], run: Pass) -> _Node:
+        _, operation = choice
+        if operation == NONE:
+            return _Node(torch.zeros_like(source.node.value))
+        if operation == SKIP:
+            return _Node(source.node.value)
+        if operation == POOL:
+            return source.pooled
+        return _Node(run.norm(run.convolve(source.rectified, self.kernels[choice])), spare=True)
+
 
 @cache
-def _schedule(path: Architecture, live_only: bool) -> list[tuple[int, Architecture, list[tuple[int, int, int]]]]:
-    """For each node that has any: the choices that decide its value, and the (edge, operation, target) that leave."""
-    running = live(path) if live_only else path
+def _schedule(path: Architecture) -> list[tuple[int, Architecture, list[int]]]:
+    """For each node with live edges: the choices that decide its value, and those edges."""
+    running = live(path)
     return [
         (source, running[: sum(target <= source for _, target in EDGES)], leaving)
         for source, edges in enumerate(_LEAVING)
-        if (leaving := [(at, path[at], EDGES[at][1]) for at in edges if not live_only or running[at] != NONE])
+        if (leaving := [edge for edge in edges if running[edge] != NONE])
     ]

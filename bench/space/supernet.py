@@ -89,7 +89,7 @@ class Supernet(nn.Module):
             gates = Gates(route.to(self.scale, non_blocking=route.is_cpu))
             if chosen is None:
                 return self.pooled(x, partial(Cell.mixed, gates=gates, run=run), run)
-            return self.pooled(x, partial(Cell.along, path=chosen, run=run, gates=gates), run)
+            return self.pooled(x, partial(Cell.sampled, path=chosen, gates=gates, run=run), run)
         if not any(live(route)):
             # The last cell gives zeros, which the last BN turns into its shift.
             return self.shift.relu().expand(len(x), -1)
