@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from bench.reports import statistics
 from bench.reports.comparison import Comparison
@@ -115,6 +115,14 @@ def _baselines(rows: list[Row], baseline: str | None) -> dict[Row, Row]:
     against = {}
     for row in rows:
         candidates = named[baseline or (DEFAULT_BASELINE if row.method == row.sampler else row.sampler)]
-        if candidates and row not in candidates:
-            against[row] = min(candidates, key=row.disagreements)
+        if row in candidates:
+            # A tuned baseline is judged against itself before the tuning.
+            candidates = [other for other in candidates if other.tuning_trials < row.tuning_trials]
+        if candidates:
+            against[row] = min(candidates, key=partial(_distance, row))
     return against
+
+
+def _distance(row: Row, other: Row) -> tuple[int, int]:
+    """The budget comes first, or an add-on would be credited with what tuning alone gains."""
+    return abs(row.tuning_trials - other.tuning_trials), row.disagreements(other)

@@ -13,6 +13,7 @@ from bench.reports.records import Run
 from bench.reports.statistics import BySeed, Estimate, estimate
 
 SHARED_SECTIONS = ("data", "network", "train", "gpu", "evaluation", "monitor", "forget")
+MOST_TYPED_DIGITS = 10
 
 
 @dataclass(eq=False)
@@ -91,6 +92,12 @@ def spell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
+def brief(value: Any) -> str:
+    """Like `spell`, but a tuner's many digits are cut to three."""
+    is_long = isinstance(value, float) and float(f"{value:.{MOST_TYPED_DIGITS}g}") != value
+    return f"{value:.3g}" if is_long else spell(value)
+
+
 def commonest(values: Iterable[str]) -> str | None:
     """The value that occurs more often than any other, if one does."""
     (first, most), (_, next_most) = [*Counter(values).most_common(2), (None, 0), (None, 0)][:2]
@@ -117,9 +124,9 @@ def label_rows(
         elif len(set(values)) > 1:
             usual[key, preset] = spell(defaults[key]) if key in defaults and not preset else commonest(values)
     for row, settings in zip(rows, spelled, strict=True):
-        shown = [f"{group[0]}={value}" for group, value in settings.items() if usual.get(group, value) != value]
-        row.label = " ".join([row.method, *shown])
-    # Rows of two versions can differ in nothing but a setting that one of them lacks.
+        shown = [key for (key, preset), value in settings.items() if usual.get((key, preset), value) != value]
+        row.label = " ".join([row.method, *(f"{key}={brief(row.settings[key])}" for key in shown)])
+    # Rows can differ in nothing but late digits, or a setting that an older version lacks.
     uses = Counter(row.label for row in rows)
     for row in rows:
         if uses[row.label] > 1:

@@ -9,7 +9,7 @@ import pandas as pd
 from bench.reports.document import Block, Bullets, Cell, Code, Document, Table
 from bench.reports.formats import markdown
 from bench.reports.metrics import TUNING_TAU
-from bench.reports.rows import spell
+from bench.reports.rows import brief
 from bench.reports.tables import GAP, count_cell, number_cell
 
 _ENDINGS = ("complete", "pruned", "failed")
@@ -29,13 +29,9 @@ def tuning_summary(trials: Sequence[dict[str, Any]]) -> str:
             ]
         )
         if best:
-            values = " ".join(f"{key}={_rounded(value)}" for key, value in best.items() if "." in key)
+            values = " ".join(f"{key}={brief(value)}" for key, value in best.items() if "." in key)
             chosen.append([Code(method), ": ", Code(values)])
     header = ["Method", *map(str.capitalize, _ENDINGS), "Tau, untuned", "Tau, best", "Best trial"]
     caption = "Validation tau on the tuning architectures. The best of many trials flatters: confirm it on new seeds."
     blocks: list[Block] = [Table(caption, header, rows), *([Bullets(chosen)] if chosen else [])]
     return markdown.render(Document("Tuning", blocks, pd.DataFrame(trials)))
-
-
-def _rounded(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else spell(value)

@@ -90,7 +90,7 @@ def test_labels_show_what_sets_a_row_apart_and_baselines_are_the_nearest_bare_sa
         st.tuples(
             st.sampled_from(["gdas", "gdas+ogl", "gdas+ogl-guard"]),
             st.dictionaries(
-                st.sampled_from(["train.lr", "ogl.rank", "ogl.energy"]), st.sampled_from([1, "1", 2, None])
+                st.sampled_from(["train.lr", "ogl.rank", "ogl.energy"]), st.sampled_from([1, "1", 1 / 3, 0.333, None])
             ),
         ),
         min_size=1,
@@ -100,6 +100,25 @@ def test_labels_show_what_sets_a_row_apart_and_baselines_are_the_nearest_bare_sa
 def test_no_two_rows_have_one_label(variants):
     (ranking,) = rank(in_memory([result(method, 0, settings=settings) for method, settings in variants]))
     assert len({row.label for row in ranking.rows}) == len(ranking.rows)
+
+
+def test_a_tuned_add_on_is_judged_against_the_baseline_with_its_budget(tmp_path):
+    frame = board(
+        tmp_path,
+        [
+            result("randomnas", 0, settings={"train.lr": 0.1}),
+            result("randomnas+ogl", 0, settings={"train.lr": 0.1}),
+            result("randomnas", 0, settings={"train.lr": 2 / 7}, tuning_trials=8),
+            result("randomnas+ogl", 0, settings={"train.lr": 0.03125}, tuning_trials=8),
+        ],
+    )
+    assert frame["baseline"].fillna("").to_dict() == {
+        "randomnas": "",
+        "randomnas+ogl": "randomnas",
+        "randomnas train.lr=0.286": "randomnas",
+        "randomnas+ogl train.lr=0.03125": "randomnas train.lr=0.286",
+    }
+    assert frame.loc["randomnas train.lr=0.286", "train.lr"] == 2 / 7
 
 
 def test_the_baseline_can_be_named(tmp_path):
