@@ -143,12 +143,15 @@ class Trainer:
     def state_dict(self) -> dict[str, Any]:
         state = {name: copy.deepcopy(owner.state_dict()) for name, owner in self._stateful().items()}
         losses = [loss.item() for loss in self.losses]
-        return state | {"counts": dict(self.counts), "losses": losses, "random": randomness.global_state(self.device)}
+        state |= {"counts": dict(self.counts), "losses": losses, "random": randomness.global_state(self.device)}
+        return state | self.notices()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, owner in self._stateful().items():
             owner.load_state_dict(copy.deepcopy(state[name]))
         self.counts = dict(state["counts"])
+        if self.replay:
+            self.replay.notice = state.get("notice")
         self.losses = [self.supernet.bias.new_tensor(loss) for loss in state["losses"]]
         randomness.restore_globals(state["random"], self.device)
 

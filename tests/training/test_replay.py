@@ -122,6 +122,9 @@ def test_what_cannot_be_replayed_runs_eagerly_and_says_so(action, reason, caplog
     plain, fast = pair()
     torch.testing.assert_close(*(action(trainer, trainer.feed.next()) for trainer in (plain, fast)))
     assert reason in fast.notices()["notice"] and reason in caplog.text
+    _, resumed = pair()
+    resumed.load_state_dict(fast.state_dict())
+    assert resumed.notices() == fast.notices()
 
 
 @pytest.mark.parametrize("device", DEVICES)
