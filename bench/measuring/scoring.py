@@ -122,14 +122,22 @@ class ScoreBook:
 
     def scores(self, architectures: Sequence[Architecture], tick: Callable[[int, int], None]) -> list[Scores]:
         """`tick` is told how many are done, and of how many."""
-        keys = [expression(architecture, shared_weights=True) for architecture in architectures]
-        cells = {key: cell for key, cell in zip(keys, architectures, strict=True) if key not in self.known}
-        missing = dict(sorted(cells.items(), key=lambda item: live(item[1])))
+        missing = {key: cell for key, cell in distinct(architectures).items() if key not in self.known}
         fresh = self.scorer.each(list(missing.values()))
         for done, (key, scores) in enumerate(zip(missing, fresh, strict=False), start=1):
             self.known[key] = tuple(scores)
             tick(done, len(missing))
-        return [Scores(*self.known[key]) for key in keys]
+        return [Scores(*self.known[key]) for key in map(_computation, architectures)]
+
+
+def _computation(architecture: Architecture) -> str:
+    return expression(architecture, shared_weights=True)
+
+
+def distinct(architectures: Sequence[Architecture]) -> dict[str, Architecture]:
+    """One architecture for each computation, in the order in which they share the most work."""
+    cells = {_computation(architecture): architecture for architecture in architectures}
+    return dict(sorted(cells.items(), key=lambda item: live(item[1])))
 
 
 def oriented(scores: Sequence[Scores], name: str) -> np.ndarray:

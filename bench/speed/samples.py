@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bench.measuring.scoring import BLOCK
-from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, expression, live, parameter_count
+from bench.measuring.scoring import BLOCK, distinct
+from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, live, parameter_count
 
 
 def balanced_rounds(count: int) -> list[list[Architecture]]:
@@ -14,7 +14,7 @@ def balanced_rounds(count: int) -> list[list[Architecture]]:
 
 def typical_blocks(count: int) -> tuple[int, list[list[Architecture]]]:
     """How many architectures a run scores of all, and some of its blocks: those at evenly spaced ranks of size."""
-    distinct = sorted({expression(cell, shared_weights=True): cell for cell in ALL}.values(), key=live)
-    blocks = [distinct[start : start + BLOCK] for start in range(0, len(distinct) - BLOCK + 1, BLOCK)]
+    cells = list(distinct(ALL).values())
+    blocks = [cells[start : start + BLOCK] for start in range(0, len(cells) - BLOCK + 1, BLOCK)]
     blocks.sort(key=lambda block: sum(parameter_count(live(cell)) for cell in block))
-    return len(distinct), [blocks[int((rank + 0.5) / count * len(blocks))] for rank in range(count)]
+    return len(cells), [blocks[int((rank + 0.5) / count * len(blocks))] for rank in range(count)]
