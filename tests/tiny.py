@@ -65,7 +65,7 @@ def timeless(result):
 def colour_workload(device="cpu", dtype=torch.float64):
     """Noise in three channels and float64, for comparisons with `xautodl`."""
     split = Split(np.random.default_rng(0).integers(256, size=(96, 8, 8, 3), dtype=np.uint8), np.arange(96) % 10)
-    images = Images("noise", split, split, None, 10, (128.0,) * 3, (64.0,) * 3, True, 2, "")
+    images = Images("noise", split, split, split, 10, (128.0,) * 3, (64.0,) * 3, True, 2, "")
     return Workload(images, torch.device(device), dtype)
 
 

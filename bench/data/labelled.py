@@ -23,7 +23,7 @@ class Images:
     """The key into a table: `digits`, `cifar10`, `cifar100`, `imagenet16` or `custom`."""
     train: Split
     valid: Split
-    test: Split | None
+    test: Split
     classes: int
     mean: tuple[float, ...]
     """For each channel, of 255; `std` likewise."""

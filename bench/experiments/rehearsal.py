@@ -22,7 +22,9 @@ _STEPS = 2
 def rehearse(method: str, parts: list[LoadedPart], config: dict[str, Any], *, in_turns: bool) -> None:
     cpu, rng = torch.device("cpu"), np.random.default_rng(0)
     noise = Split(rng.integers(256, size=(16, 8, 8, 3), dtype=np.uint8), np.arange(16) % 2)
-    workload = Workload(Images("noise", noise, noise, None, 2, (128,) * 3, (64,) * 3, False, 0, ""), cpu, torch.float32)
+    workload = Workload(
+        Images("noise", noise, noise, noise, 2, (128,) * 3, (64,) * 3, False, 0, ""), cpu, torch.float32
+    )
 
     def build() -> Trainer:
         built = [(part.part, part.part.Settings(**config[part.section])) for part in parts]

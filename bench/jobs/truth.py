@@ -22,7 +22,7 @@ class TruthJob(Job):
 
     def run(self, tick: Tick) -> Outcome:
         workload = self.workload
-        test = Pixels(workload.images, workload.images.test or workload.images.valid, workload.device, workload.dtype)
+        test = Pixels(workload.images, workload.images.test, workload.device, workload.dtype)
         splits = [pixels.fixed_batches(len(pixels), BATCH_SIZE) for pixels in (workload.valid, test)]
         for text in self.spec.architectures[len(self.rows) :]:
             cell = parse(text)

@@ -35,7 +35,7 @@ def _noise(device: torch.device, dtype: torch.dtype) -> Workload:
     rng = np.random.default_rng(0)
     count = max(2048, SCORED_IMAGES[device.type])
     split = Split(rng.integers(256, size=(count, 32, 32, 3), dtype=np.uint8), rng.integers(CLASSES, size=count))
-    return Workload(Images("noise", split, split, None, CLASSES, (128,) * 3, (64,) * 3, True, 4, ""), device, dtype)
+    return Workload(Images("noise", split, split, split, CLASSES, (128,) * 3, (64,) * 3, True, 4, ""), device, dtype)
 
 
 class Ours:

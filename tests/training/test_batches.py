@@ -9,7 +9,7 @@ from bench.training.batches import Feed, Pixels
 MEAN, STD = (120.0, 110.0, 100.0), (60.0, 50.0, 40.0)
 SPLIT = Split(np.random.default_rng(0).integers(256, size=(50, 8, 12, 3), dtype=np.uint8), np.arange(50))
 PIXELS = Pixels(
-    Images("noise", SPLIT, SPLIT, None, 50, MEAN, STD, True, 2, ""), SPLIT, torch.device("cpu"), torch.float64
+    Images("noise", SPLIT, SPLIT, SPLIT, 50, MEAN, STD, True, 2, ""), SPLIT, torch.device("cpu"), torch.float64
 )
 
 
