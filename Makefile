@@ -19,7 +19,7 @@ speed: .venv/installed-dev
 
 # Fails where there is no card, before its tests could skip.
 gpu: .venv/installed-dev
-	$(BIN)/python -c "import torch; torch.cuda.init()"
+	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'PyTorch sees no CUDA card.')"
 	$(BIN)/pytest -k "cuda or gpu"
 	$(BIN)/python -m bench.speed --device cuda
 

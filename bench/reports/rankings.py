@@ -79,7 +79,7 @@ def rank(runs: Sequence[Run], baseline: str | None = None) -> list[Ranking]:
     if not groups:
         raise UserError(
             "These are all tuning runs, which never enter a leaderboard. "
-            "Run the experiment file that `oglbench tune` wrote, and report those runs."
+            "Run the experiment file that `oglbench tune` wrote, and report those runs. --effects lists the trials."
         )
     rankings = [_ranking(group, baseline) for group in groups]
     names = {name for ranking in rankings for row in ranking.rows for name in (row.label, row.method)}

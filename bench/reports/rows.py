@@ -95,7 +95,7 @@ def spell(value: Any) -> str:
 def brief(value: Any) -> str:
     """Like `spell`, but a tuner's many digits are cut to three."""
     is_long = isinstance(value, float) and float(f"{value:.{MOST_TYPED_DIGITS}g}") != value
-    return f"{value:.3g}" if is_long else spell(value)
+    return f"{float(f'{value:.3g}'):g}" if is_long else spell(value)
 
 
 def commonest(values: Iterable[str]) -> str | None:
