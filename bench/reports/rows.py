@@ -104,12 +104,17 @@ def commonest(values: Iterable[str]) -> str | None:
     return first if most > next_most else None
 
 
+def _majority(values: Sequence[str]) -> str | None:
+    value, count = Counter(values).most_common(1)[0]
+    return value if 2 * count > len(values) else None
+
+
 def label_rows(
     rows: Sequence[Row], defaults: Mapping[str, Any] | None = None, always: Collection[str] = ()
 ) -> list[str]:
     """Label each row with its method and the settings that set it apart, and return those that go without saying.
 
-    A value goes without saying if it is in `defaults`, or else if it is the commonest. Keys in `always` are shown.
+    A value goes without saying if it is in `defaults`, or else if most rows have it. Keys in `always` are shown.
     """
     peers: dict[tuple[str, str], list[str]] = defaultdict(list)
     spelled = [{_peer_group(row, key): spell(value) for key, value in sorted(row.settings.items())} for row in rows]
@@ -122,7 +127,7 @@ def label_rows(
         if key in always:
             usual[key, preset] = None
         elif len(set(values)) > 1:
-            usual[key, preset] = spell(defaults[key]) if key in defaults and not preset else commonest(values)
+            usual[key, preset] = spell(defaults[key]) if key in defaults and not preset else _majority(values)
     for row, settings in zip(rows, spelled, strict=True):
         shown = [key for (key, preset), value in settings.items() if usual.get((key, preset), value) != value]
         row.label = " ".join([row.method, *(f"{key}={brief(row.settings[key])}" for key in shown)])

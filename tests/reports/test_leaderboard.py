@@ -106,6 +106,7 @@ def test_a_tuned_add_on_is_judged_against_the_baseline_with_its_budget(tmp_path)
     frame = board(
         tmp_path,
         [
+            result("gdas", 0, settings={"train.lr": 0.1}),
             result("randomnas", 0, settings={"train.lr": 0.1}),
             result("randomnas+ogl", 0, settings={"train.lr": 0.1}),
             result("randomnas", 0, settings={"train.lr": 2 / 7}, tuning_trials=8),
@@ -113,12 +114,19 @@ def test_a_tuned_add_on_is_judged_against_the_baseline_with_its_budget(tmp_path)
         ],
     )
     assert frame["baseline"].fillna("").to_dict() == {
+        "gdas": "randomnas",
         "randomnas": "",
         "randomnas+ogl": "randomnas",
         "randomnas train.lr=0.286": "randomnas",
         "randomnas+ogl train.lr=0.03125": "randomnas train.lr=0.286",
     }
     assert frame.loc["randomnas train.lr=0.286", "train.lr"] == 2 / 7
+
+
+def test_a_value_that_only_a_few_rows_share_stays_in_their_labels(tmp_path):
+    cases = [("gdas+ogl", 1), ("spos+ogl", 1), ("pada+ogl", 8), ("enas+ogl", 32)]
+    frame = board(tmp_path, [result(method, 0, settings={"ogl.rank": rank}) for method, rank in cases])
+    assert set(frame.index) == {f"{method} ogl.rank={rank}" for method, rank in cases}
 
 
 def test_the_baseline_can_be_named(tmp_path):
