@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
-report = $(BIN)/oglbench report results/$1 --out results/$1 $2 > /dev/null
+report = $(BIN)/oglbench report --out results/$1 $2 > /dev/null
 
 .PHONY: demo test speed gpu results lock
 
@@ -24,12 +24,15 @@ gpu: .venv/installed-dev
 	$(BIN)/python -m bench.speed --device cuda
 
 results: .venv/installed
-	$(call report,forgetting)
-	$(call report,frontier,--baseline weighted+muon+exhaustive)
-	$(call report,guard-choice)
-	$(call report,projection-forgetting,--effects)
-	$(call report,projection-ranking,--effects)
-	$(call report,quick)
+	$(call report,forgetting,results/forgetting)
+	$(call report,frontier,results/frontier --baseline weighted+muon+exhaustive)
+	$(call report,guard-choice,results/guard-choice)
+	$(call report,ogl,results/quick/randomnas-* results/quick/gdas-* results/quick/*+ogl-*)
+	$(call report,projection-forgetting,results/projection-forgetting --effects)
+	$(call report,projection-ranking,results/projection-ranking --effects)
+	$(call report,quick,results/quick)
+	$(call report,tuned,results/tuned results/quick/randomnas-* results/quick/randomnas+ogl-seed* results/quick/randomnas+wpl-*)
+	$(call report,tuning,results/tuning --effects)
 
 # Records the versions that are installed. A local tag such as +cpu would tie the lock to one build.
 lock: .venv/installed-dev
