@@ -1,12 +1,14 @@
 """Whether the methods that forget more also rank worse."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from bench.measuring.ranking import kendall_tau
 from bench.reports.document import Cell, Table
 from bench.reports.metrics import TAU, Metric
+from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.statistics import estimate
 from bench.reports.tables import INTERVALS, count_cell, estimate_cell
@@ -15,14 +17,23 @@ FEWEST_ROWS = 4
 
 
 def correlations(rows: Sequence[Row], metric: Metric) -> list[float]:
-    """One for each seed, across its rows. Runs of one seed share weights and batches, so seeds are the replicates."""
-    pairs = [(row.values(metric.key), row.values(TAU.key)) for row in rows]
+    """One for each seed, across its supernets. Those share initial weights and batches, so seeds are the replicates."""
+    supernets: dict[int, dict[Hashable, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        for run in row.finished:
+            if (value := run.metric(metric.key)) is not None and (tau := run.metric(TAU.key)) is not None:
+                supernets[run.seed][_training(run) or row].append((value, tau))
     found = []
-    for seed in sorted({seed for _, taus in pairs for seed in taus}):
-        points = [(values[seed], taus[seed]) for values, taus in pairs if seed in values and seed in taus]
+    for seed in sorted(supernets):
+        points = [np.mean(each, 0) for each in supernets[seed].values()]
         if len(points) >= FEWEST_ROWS and (correlation := kendall_tau(*np.array(points).T)) is not None:
             found.append(correlation)
     return found
+
+
+def _training(run: Run) -> Hashable:
+    """Equal for methods that differ only in their pick, and so train one supernet. Empty if it was not monitored."""
+    return frozenset(item for item in run.metrics.items() if item[0].startswith("forgetting_loss_"))
 
 
 def association_table(rows: Sequence[Row], metrics: Sequence[Metric]) -> Table | None:

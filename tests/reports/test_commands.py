@@ -72,3 +72,12 @@ def test_forgetting_is_correlated_with_tau_within_each_seed(tmp_path):
     expected = stats.ttest_1samp([stats.kendalltau(*pair).statistic for pair in zip(taus, drops, strict=True)], 0)
     low, high = expected.confidence_interval()
     assert f"{(low + high) / 2:+.3f} ± {(high - low) / 2:.3f}" in output("report", tmp_path)
+
+
+def test_methods_that_train_one_supernet_count_once_in_the_correlation(tmp_path):
+    def supernet(method, number):
+        metrics = {"peak_drop": [0.3, 0.1, 0.2, 0.4][number], "forgetting_loss_lag1": number / 7}
+        return result(method, 0, number / 4, metrics=metrics)
+
+    save(tmp_path, [supernet(f"m{number}", number) for number in range(4)] + [supernet("twin", 0)])
+    assert f"{stats.kendalltau([3, 1, 2, 4], range(4)).statistic:+.3f}" in output("report", tmp_path)
