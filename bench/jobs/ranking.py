@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bench.jobs.job import Job, Outcome, Tick
 from bench.measuring.monitor import Monitor, spread
 from bench.measuring.ranking import kendall_tau, pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
-from bench.measuring.scoring import ScoreBook, Scores, declared, oriented
+from bench.measuring.scoring import ScoreBook, Scores, declared, oriented, smoothed_space
 from bench.measuring.settings import EvaluationSettings
 from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, index, to_string
 from bench.space.subsets import is_for_tuning, shuffled
@@ -104,11 +105,13 @@ class RankingJob(Job):
         def scores(cells: Sequence[Architecture]) -> list[Scores]:
             return self.book.scores(cells, lambda done, total: tick("picking", done, total))
 
+        @cache
+        def smoothed() -> np.ndarray:
+            return smoothed_space(self.architectures, self._score(tick))
+
         def opinion(paths: Sequence[Architecture]) -> np.ndarray:
             cells, name = [tuple(map(int, path)) for path in paths], self.config.evaluation.score
-            if name == "smoothed":
-                return declared(name, self.architectures, self._score(tick), cells)
-            return oriented(scores(cells), name)
+            return smoothed()[list(map(index, cells))] if name == "smoothed" else oriented(scores(cells), name)
 
         costs = self.trainer.costs()
         known = known_architectures(self.dataset, self.table)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -130,6 +130,7 @@ class ScoreBook:
         return [Scores(*self.known[key]) for key in map(_computation, architectures)]
 
 
+@cache
 def _computation(architecture: Architecture) -> str:
     return expression(architecture, shared_weights=True)
 
@@ -144,11 +145,13 @@ def oriented(scores: Sequence[Scores], name: str) -> np.ndarray:
     return np.array([each.oriented(name) for each in scores])
 
 
-def declared(
-    name: str, scored: Sequence[Architecture], scores: Sequence[Scores], wanted: Sequence[Architecture] | None = None
-) -> np.ndarray:
-    """An experiment's `score` of the scored architectures. The smoothed one can be had of any that are `wanted`."""
-    if name != "smoothed":
-        return oriented(scores, name)
-    everywhere = smoothed(scored, oriented(scores, "loss"), oriented(scores, "probe"))
-    return everywhere[[index(architecture) for architecture in (scored if wanted is None else wanted)]]
+def smoothed_space(scored: Sequence[Architecture], scores: Sequence[Scores]) -> np.ndarray:
+    """The smoothed score of each of `ALL`."""
+    return smoothed(scored, oriented(scores, "loss"), oriented(scores, "probe"))
+
+
+def declared(name: str, scored: Sequence[Architecture], scores: Sequence[Scores]) -> np.ndarray:
+    """An experiment's `score` of the scored architectures."""
+    if name == "smoothed":
+        return smoothed_space(scored, scores)[[index(architecture) for architecture in scored]]
+    return oriented(scores, name)

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 import pandas as pd
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
+from bench.experiments.experiment import flatten
 from bench.experiments.folder import CURVES, FORMAT, RESULT, SCORES
 from bench.experiments.spec import IMPLIED
 from bench.space import architecture
@@ -171,13 +172,6 @@ def runs_frame(results: Sequence[dict[str, Any]]) -> pd.DataFrame:
         pd.DataFrame([flatten(result.get("config") or {}) for result in results]),
     )
     return pd.concat(parts, axis="columns")
-
-
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
 
 
 def _run_folders(folder: Path) -> list[Path]:
