@@ -138,6 +138,9 @@ def _check_contract(name: str, part: object) -> None:
         raise UserError(f"The plug-in '{name}' must define {' and '.join(missing)}.")
     if not (inspect.isclass(part.Settings) and issubclass(part.Settings, Settings)):
         raise UserError(f"The Settings of the plug-in '{name}' must be a subclass of methods.Settings.")
+    # Typed keys are read in lower case, so any other name could never be set or tuned.
+    if capitals := [key for key in (section_of(part), *part.Settings.model_fields) if key != key.lower()]:
+        raise UserError(f"The plug-in '{name}' must name its section and settings in lower case, not '{capitals[0]}'.")
     try:
         part.Settings()
     except ValidationError as error:

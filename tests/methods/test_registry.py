@@ -104,6 +104,8 @@ def test_parts_compose_in_the_order_written_whatever_the_case_and_spaces(folder)
         ("class Bad(Mine): Settings = dict", "must be a subclass of methods.Settings"),
         ("class Bad(Mine):\n class Settings(Settings): rate: float", "rate: Field required"),
         ("class Bad(Mine):\n class Settings(Settings): rate: float = setting(0, gt=0)", "rate: Input should be"),
+        ("class Bad(Mine):\n class Settings(Settings): T: float = 1", "lower case, not 'T'"),
+        ("class Bad(Mine): section = 'Heat'", "lower case, not 'Heat'"),
         ("class Bad(Mine):\n def __init__(self): ...", "setup()"),
         ("class Bad(Mine): trains = 'paths'", "must set trains"),
         ("class Bad(AddOn): suits = 'one path'", "must set suits"),
