@@ -24,7 +24,7 @@ def run(
     `settings` has dotted keys, such as `{"train.epochs": 10}`. `options` are `out`, `device`, `jobs` and the other
     fields of `bench.running.options.Options`.
     """
-    from bench.experiments.commands import prepare, run_experiment
+    from bench.commands import prepare, run_experiment
 
     return runs_frame(run_experiment(*prepare("run", experiment, methods, seeds, settings, **options), "rank"))
 
@@ -33,7 +33,7 @@ def forget(
     experiment: str | Path, methods: Methods = None, seeds: Seeds = None, settings: Changes = None, **options: Any
 ) -> pd.DataFrame:
     """Train architectures in turn, with one row for each run. The arguments are those of `run`."""
-    from bench.experiments.commands import prepare, run_experiment
+    from bench.commands import prepare, run_experiment
 
     return runs_frame(run_experiment(*prepare("forget", experiment, methods, seeds, settings, **options), "forget"))
 
@@ -54,7 +54,7 @@ def ablate(
     `vary` has the values of each key, such as `{"train.lr": [0.05, 0.2]}`. `design` is `grid` or `each`, and `measure`
     is `ranking` or `forgetting`. The table and its plots are saved in `out` too.
     """
-    from bench.experiments.commands import prepare
+    from bench.commands import prepare
     from bench.studies.ablation import run_ablation
     from bench.studies.variants import read_variants
 
@@ -79,7 +79,7 @@ def tune(
     `attrs["experiment"]` is the file with the best settings. It is None while trials are left, or if `attrs["errors"]`
     names a cause.
     """
-    from bench.experiments.commands import prepare
+    from bench.commands import prepare
     from bench.studies.study import Budget
     from bench.studies.tuning import tune_experiment
 
@@ -92,10 +92,10 @@ def tune(
 
 def truth(experiment: str | Path, seeds: Seeds = None, settings: Changes = None, **options: Any) -> pd.DataFrame:
     """Train and save a table for the experiment's images, with one row for each architecture and seed."""
-    from bench.experiments.commands import prepare, train_truth
+    from bench.commands import prepare, train_truth
 
     results, _ = train_truth(*prepare("truth", experiment, None, seeds, settings, **options))
-    rows = [(cell, each["seed"], *pair) for each in results for cell, pair in each.get("rows", {}).items()]
+    rows = [(cell, each.seed, *pair) for each in results for cell, pair in (each.rows or {}).items()]
     return pd.DataFrame(rows, columns=["arch", "seed", "valid", "test"])
 
 

@@ -1,10 +1,11 @@
 """Writes that a crash or a full disk cannot leave half done, and digests of content."""
 
 import hashlib
+import itertools
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -32,6 +33,20 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, document: Any) -> None:
     write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+
+def set_aside(paths: Sequence[Path], why: str) -> str:
+    """Rename the files that exist, as to `checkpoint.damaged-1.pt`, with a number that is free. Returns that mark."""
+
+    def marked(path: Path, mark: str) -> Path:
+        return path.with_suffix(f".{mark}{path.suffix}")
+
+    marks = (f"{why}-{number}" for number in itertools.count(1))
+    mark = next(mark for mark in marks if not any(marked(path, mark).exists() for path in paths))
+    for path in paths:
+        if path.exists():
+            path.rename(marked(path, mark))
+    return mark
 
 
 def digest(document: Any) -> str:

@@ -124,6 +124,8 @@ class Part:
     paper: ClassVar[str] = ""
     passes: ClassVar[str] = ""
     """Forward and backward passes for each step, in words."""
+    version: ClassVar[int] = 1
+    """Of a built-in part. Raise it for a change that a run of a few steps would not show, to retire the stored runs."""
 
     def __init__(self, context: Context, settings: Any, rng: np.random.Generator) -> None:
         self.context = context
@@ -160,7 +162,10 @@ class Sampler(Part, ABC):
     sums_losses: ClassVar[bool] = False
     """Whether the losses of several routes are summed rather than averaged."""
     uniform: ClassVar[bool] = False
-    """Whether it trains one uniform path a step and nothing else, so that a fixed sequence can stand in for it."""
+    """Whether it trains one uniform path a step and nothing else, so that a fixed sequence can stand in for it.
+
+    A subclass that defines more than its pick has to say so again.
+    """
 
     def order_images(self) -> np.ndarray | None:
         """At the start of an epoch: the training images to use, in order. None keeps the harness's shuffle."""

@@ -1,9 +1,12 @@
 """From a name such as `gdas+ogl` or `my_file.py:MyMethod` to the classes of its parts."""
 
 import hashlib
-import importlib
+import importlib.util
 import inspect
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
@@ -17,6 +20,7 @@ from methods.contract import AddOn, Part, Sampler, Trains
 from methods.errors import UserError, suggest
 from methods.method import section_of
 from methods.settings import Settings
+from methods.sources import first_digest, own_files, source_digest
 
 ENTRY_POINTS = "oglbench.methods"
 BUILT_IN = {
@@ -42,6 +46,10 @@ BUILT_IN = {
     "muon": "methods.addons.muon:Muon",
     "exhaustive": "methods.addons.exhaustive:Exhaustive",
 }
+_TRAINING_HOOKS = ("order_images", "watch", "after_backward", "after_step", "end_turn")
+_LEAVE_TRAINING_ALONE = {"pick", "diagnostics", "Settings", "__annotate_func__"}
+_loaded_files: dict[str, tuple[Path, bytes]] = {}
+"""The file of each of the plug-ins' modules, and its content when it was loaded."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,8 @@ class LoadedPart:
     part: type[Part]
     source: str | None
     """A digest of a plug-in's source. None for a built-in part."""
+    first_source: str | None = None
+    """The same as the first release computed it, if that covers all of the plug-in's files."""
 
     @property
     def section(self) -> str:
@@ -78,12 +88,17 @@ def load_part(name: str, folder: Path = Path()) -> LoadedPart:
     place, _, attribute = known_parts().get(name, name).rpartition(":")
     locator = name
     try:
-        if place.endswith(".py"):
-            file = (folder / Path(place).expanduser()).resolve()
-            name, locator = f"{file.name}:{attribute}", f"{file}:{attribute}"
-            module = _run_file(file, file.read_bytes())
-        else:
+        if name in BUILT_IN:
             module = importlib.import_module(place)
+        else:
+            _forget_edited_modules()
+            with printing_to_stderr():
+                if place.endswith(".py"):
+                    file = (folder / Path(place).expanduser()).resolve()
+                    name, locator = f"{file.name}:{attribute}", f"{file}:{attribute}"
+                    module = _run_file(file, file.read_bytes())
+                else:
+                    module = importlib.import_module(place)
     except (Exception, SystemExit) as error:
         raise UserError(f"The plug-in '{name}' cannot be loaded: {type(error).__name__}: {error}") from error
     if not hasattr(module, attribute):
@@ -91,7 +106,11 @@ def load_part(name: str, folder: Path = Path()) -> LoadedPart:
         raise UserError(f"The plug-in '{name}' names no class of {place}. {suggest(attribute, classes)}")
     part = getattr(module, attribute)
     _check_contract(name, part)
-    return LoadedPart(name, locator, part, None if name in BUILT_IN else _source_digest(part))
+    if name in BUILT_IN:
+        return LoadedPart(name, locator, part, None)
+    files = own_files(module, part)
+    _loaded_files.update({each: (file, file.read_bytes()) for each, file in files.items()})
+    return LoadedPart(name, locator, part, source_digest(files), first_digest(files, part))
 
 
 def load_method(method: str, folder: Path = Path()) -> list[LoadedPart]:
@@ -119,6 +138,59 @@ def compose(parts: list[LoadedPart]) -> list[LoadedPart]:
             )
         sections[other.section] = other.name
     return parts
+
+
+def built_in_bases(part: LoadedPart) -> list[LoadedPart]:
+    """The built-in part itself, or those from which a plug-in derives."""
+    if not part.source:
+        return [part]
+    bases = {f"{base.__module__}:{base.__name__}" for base in part.part.__mro__}
+    return [load_part(name) for name, target in BUILT_IN.items() if target in bases]
+
+
+def is_uniform(part: type[Part]) -> bool:
+    """Whether fixed paths can take its place with nothing lost. A subclass's own code voids its base's promise."""
+    if not getattr(part, "uniform", False):
+        return False
+    declared = next(place for place, base in enumerate(part.__mro__) if "uniform" in vars(base))
+    added = {
+        name
+        for base in part.__mro__[:declared]
+        for name, value in vars(base).items()
+        if callable(value) or isinstance(value, property | classmethod)
+    }
+    has_hooks = any(getattr(part, hook) is not getattr(Sampler, hook) for hook in _TRAINING_HOOKS)
+    return not has_hooks and added <= _LEAVE_TRAINING_ALONE
+
+
+@contextmanager
+def printing_to_stderr() -> Iterator[None]:
+    """Standard output is kept for the command's result, also against compiled code and child processes."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def _forget_edited_modules() -> None:
+    """After an edit Python would go on with what it has loaded, as in a notebook, while each run loads the new code."""
+    if all(file.is_file() and file.read_bytes() == content for file, content in _loaded_files.values()):
+        return
+    for name, (file, _) in _loaded_files.items():
+        if name != "__main__":
+            sys.modules.pop(name, None)
+        # Cached bytecode misses an edit within the same second.
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(str(file))).unlink()
+    _loaded_files.clear()
+    _run_file.cache_clear()
+    importlib.invalidate_caches()
 
 
 @cache
@@ -156,10 +228,3 @@ def _check_contract(name: str, part: object) -> None:
         raise UserError(f"The plug-in '{name}' must set trains to one of {kinds}.")
     if issubclass(part, AddOn) and not (part.suits and all(kind in kinds for kind in part.suits)):
         raise UserError(f"The plug-in '{name}' must set suits to a tuple of some of {kinds}.")
-
-
-def _source_digest(part: type[Part]) -> str:
-    """Covers the files of the class and of its base classes, but for the built-in ones."""
-    modules = [sys.modules[base.__module__] for base in part.__mro__ if issubclass(base, Part)]
-    files = [module.__file__ for module in modules if module.__name__.partition(".")[0] != "methods"]
-    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files if file)).hexdigest()[:16]

@@ -11,12 +11,12 @@ _TRIES_PER_CHILD = 10
 
 
 class RandomPickSettings(Settings):
-    candidates: int = setting(100, "architectures scored for the pick", ge=1, le=1_000_000)
+    candidates: int = setting(100, "architectures scored for the pick", ge=1, le=1_000_000, miniature=100)
 
 
 class EvolutionSettings(Settings):
-    population: int = setting(50, "architectures scored in each generation", ge=2, le=100_000)
-    generations: int = setting(20, "generations of the evolutionary pick", ge=1, le=10_000)
+    population: int = setting(50, "architectures scored in each generation", ge=2, le=100_000, miniature=50)
+    generations: int = setting(20, "generations of the evolutionary pick", ge=1, le=10_000, miniature=4)
     parents: int = setting(10, "the best architectures so far, which breed", ge=1)
     mutation: float = setting(0.1, "chance that a mutation draws an edge anew", gt=0, le=1)
 

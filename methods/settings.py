@@ -40,15 +40,39 @@ class Settings(BaseModel):
             if isinstance(note, _Tuned)
         }
 
+    @classmethod
+    def in_miniature(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """The values for a run of a few steps."""
+        limits = {
+            name: note.most
+            for name, field in cls.model_fields.items()
+            for note in field.metadata
+            if isinstance(note, _InMiniature)
+        }
+        return {name: min(value, limits[name]) if name in limits else value for name, value in values.items()}
+
+
+@dataclass(frozen=True)
+class _InMiniature:
+    most: float
+
 
 @dataclass(frozen=True)
 class _Tuned:
     values: Tunable
 
 
-def setting(default: Any, description: str = "", *, tune: Tunable | None = None, **limits: Any) -> Any:
-    """Declare a setting. `limits` are pydantic's, such as `ge`, `gt` and `le`."""
+def setting(
+    default: Any, description: str = "", *, tune: Tunable | None = None, miniature: float | None = None, **limits: Any
+) -> Any:
+    """Declare a setting. `limits` are pydantic's, such as `ge`, `gt` and `le`.
+
+    `miniature` is the largest value that the trial before a run uses, for a setting that makes a step costly, or that
+    keeps part of the rule from acting within a few steps.
+    """
     field = Field(default, description=description, **limits)
     if tune is not None:
         field.metadata.append(_Tuned(tune))
+    if miniature is not None:
+        field.metadata.append(_InMiniature(miniature))
     return field

@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,17 @@ def imported(package):
 def test_imports_point_one_way():
     assert {name.partition(".")[0] for name in imported("ogl")} == {"torch"}
     assert {name.partition(".")[0] for name in imported("methods")} == {"numpy", "ogl", "pydantic", "torch"}
+
+
+def test_the_folders_of_the_harness_form_no_cycle():
+    uses = {}
+    for file in (ROOT / "bench").rglob("*.py"):
+        folder = file.relative_to(ROOT / "bench").parts[0].removesuffix(".py")
+        names = [node.module for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom)]
+        uses.setdefault(folder, set()).update({name.split(".")[1] for name in names if name.startswith("bench.")})
+        uses[folder].discard(folder)
+    TopologicalSorter(uses).prepare()
+    assert uses["runs"] == {"files"}
 
 
 def test_the_harness_imports_no_method():

@@ -42,7 +42,7 @@ def plan(method="randomnas", changes=None, kind="rank", seeds=(0,)):
 
 def run(out, method="randomnas", changes=None, kind="rank", seed=0, **hooks):
     spec = plan(method, changes, kind, [seed])[0]
-    return execute(spec, out / spec.folder_name, **hooks), out / spec.folder_name
+    return execute(spec, out / spec.folder_name, **hooks).document(), out / spec.folder_name
 
 
 def weights(folder):

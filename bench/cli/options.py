@@ -37,6 +37,7 @@ def _shared(
         float | None, typer.Option(metavar="SECONDS", help="Save and stop then. The same command goes on.")
     ] = None,
     checkpoint_seconds: Annotated[float, typer.Option(help="Time between checkpoints.")] = 30.0,
+    force: Annotated[bool, typer.Option("--force", help="Do the runs anew, even if they are finished.")] = False,
     mlflow: Annotated[bool, typer.Option(help="Mirror the runs to MLflow.")] = True,
 ) -> None:
     """Only the signature is used."""
@@ -50,7 +51,7 @@ def trains(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_shared_options(**given: Any) -> None:
-        from bench.experiments.commands import prepare
+        from bench.commands import prepare
         from bench.experiments.experiment import parse_assignments
 
         common = {name: given.pop(name) for name in shared}

@@ -11,12 +11,13 @@ from bench.cli.options import AsJson, trains
 if TYPE_CHECKING:
     from bench.experiments.experiment import Experiment
     from bench.running.options import Options
+    from bench.runs.record import Record
 
 
 @trains
 def run(experiment: "Experiment", options: "Options", *, as_json: AsJson = False) -> None:
     """Train a supernet for each method and seed, and print the leaderboard."""
-    from bench.experiments.commands import run_experiment
+    from bench.commands import run_experiment
 
     conclude(run_experiment(experiment, options, "rank"), options, as_json, lambda: _leaderboard(options))
 
@@ -24,7 +25,7 @@ def run(experiment: "Experiment", options: "Options", *, as_json: AsJson = False
 @trains
 def forget(experiment: "Experiment", options: "Options", *, as_json: AsJson = False) -> None:
     """Train architectures in turn, and measure how much of each is forgotten."""
-    from bench.experiments.commands import run_experiment
+    from bench.commands import run_experiment
 
     conclude(run_experiment(experiment, options, "forget"), options, as_json, lambda: _leaderboard(options))
 
@@ -32,34 +33,32 @@ def forget(experiment: "Experiment", options: "Options", *, as_json: AsJson = Fa
 @trains
 def truth(experiment: "Experiment", options: "Options", *, as_json: AsJson = False) -> None:
     """Train architectures alone (seeds 0,1,2 by default): a ground-truth table for your own images."""
-    from bench.experiments.commands import train_truth
+    from bench.commands import train_truth
 
     results, table = train_truth(experiment, options)
-    message = (
-        f"Saved {table}. Runs on your own images now use it; on a built-in set, add --set data.table={table}\n"
-        if table
-        else "The table is saved when all its runs are finished.\n"
-    )
-    conclude(results, options, as_json, lambda: message, table=table and str(table))
+    message = f"{table.message}\n" if table else "The table is saved when all its runs are finished.\n"
+    conclude(results, options, as_json, lambda: message, table=table and str(table.file))
 
 
 def conclude(
-    results: Sequence[dict[str, Any]], options: "Options", as_json: bool, write: Callable[[], str], **fields: Any
+    results: Sequence["Record"], options: "Options", as_json: bool, write: Callable[[], str], **fields: Any
 ) -> None:
     """Write and print the command's document. Exit with 1 if a run failed or was stopped by an error."""
-    text = write() if any(result["status"] != "unfinished" for result in results) else ""
+    text = write() if any(result.status != "unfinished" for result in results) else ""
     if as_json:
-        typer.echo(json.dumps({"out": str(options.out), **fields, "runs": list(results)}, indent=1))
+        typer.echo(
+            json.dumps({"out": str(options.out), **fields, "runs": [result.document() for result in results]}, indent=1)
+        )
     else:
         typer.echo(text, nl=False)
-    if unfinished := sum(result["status"] == "unfinished" for result in results):
+    if unfinished := sum(result.status == "unfinished" for result in results):
         typer.echo(f"{unfinished} of {len(results)} runs are unfinished. The same command continues them.", err=True)
     typer.echo(f"The runs are in {options.out}", err=True)
-    if any(result["error"] for result in results):
+    if any(result.error for result in results):
         raise typer.Exit(1)
 
 
 def _leaderboard(options: "Options") -> str:
     from bench.reports.publish import write_report
 
-    return write_report([options.out], options.out)
+    return write_report([options.out], options.out, remember=True)

@@ -4,10 +4,10 @@ import inspect
 from typing import Any
 
 from bench.experiments.experiment import bundled_names, load_experiment
-from bench.experiments.settings import SECTIONS
+from bench.jobs.settings import SECTIONS
 from methods.contract import Sampler
 from methods.errors import UserError
-from methods.registry import known_parts, load_part
+from methods.registry import is_uniform, known_parts, load_part
 from methods.settings import Range, Settings, Tunable
 
 
@@ -27,7 +27,7 @@ def catalogue() -> dict[str, dict[str, Any]]:
             "rule": (inspect.getdoc(part) or "").partition("\n")[0],
             "paper": part.paper or "none",
             "passes": part.passes,
-            "uniform": getattr(part, "uniform", False),
+            "uniform": is_uniform(part),
             "settings": {key: about["default"] for key, about in _settings(loaded.section, part.Settings).items()},
         }
     return {

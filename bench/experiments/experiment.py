@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bench.data.images import NAMES as DATA_NAMES
+from bench.runs.settings import flatten
 from methods.errors import UserError, suggest
 
 BUNDLED = Path(__file__).with_name("bundled")
@@ -27,6 +28,10 @@ class Experiment:
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Settings for one method, or for every method that has one part."""
     ablation: Mapping[str, Any] = field(default_factory=dict)
+    listed: tuple[str, ...] = ()
+    """The methods that the file, and those that it extends, name."""
+    folder: Path = Path()
+    """That of the file."""
 
     def updated(
         self,
@@ -82,13 +87,18 @@ def load_experiment(source: str | Path, _within: tuple[Path, ...] = ()) -> Exper
     experiment = base.updated(top.get("methods"), top.get("seeds"), document, path.parent)
     overrides = dict(experiment.overrides)
     for name, values in top.get("overrides", {}).items():
-        overrides[name] = layered(overrides.get(name, {}), flatten(values))
+        # A bare file name stands for that plug-in wherever it lies.
+        pieces = (part.strip() for part in name.split("+"))
+        key = "+".join(part if Path(part).name == part else _plug_in(part, path.parent) for part in pieces)
+        overrides[key] = layered(overrides.get(key, {}), flatten(values))
     return replace(
         experiment,
         name=path.parent.name if path.stem == "experiment" else path.stem,
         description=str(top.get("description", "")),
         overrides=overrides,
         ablation=top.get("ablation", experiment.ablation),
+        listed=(*experiment.listed, *experiment.methods),
+        folder=path.parent,
     )
 
 
@@ -118,18 +128,6 @@ def parse_seeds(seeds: Any) -> tuple[int, ...]:
     return tuple(dict.fromkeys(map(int, texts)))
 
 
-def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested tables as dotted keys in lower case."""
-    flat: dict[str, Any] = {}
-    for key, value in document.items():
-        name = f"{prefix}{key.lower()}"
-        entries = flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
-        if repeated := sorted(flat.keys() & entries.keys()):
-            raise UserError(f"'{repeated[0]}' is set twice. Keep one of the two.")
-        flat |= entries
-    return flat
-
-
 def layered(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
     return _without(old, new) | dict(new)
 
@@ -155,14 +153,15 @@ def _items(value: Any) -> list[Any]:
 
 
 def _methods(methods: Any, folder: Path) -> tuple[str, ...]:
-    """A file's plug-ins lie relative to the file, wherever the command is typed."""
-    names = [
-        "+".join(os.path.relpath(folder / Path(part).expanduser()) if ".py:" in part else part for part in parts)
-        for parts in ([part.strip() for part in str(method).split("+")] for method in _items(methods))
-    ]
+    names = ["+".join(_plug_in(part.strip(), folder) for part in str(method).split("+")) for method in _items(methods)]
     if not names:
         raise UserError("No method is named. Give at least one, as in randomnas,randomnas+ogl.")
     return tuple(dict.fromkeys(names))
+
+
+def _plug_in(part: str, folder: Path) -> str:
+    """A file's plug-ins lie relative to the file, wherever the command is typed."""
+    return os.path.relpath(folder / Path(part).expanduser()) if ".py:" in part else part
 
 
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:

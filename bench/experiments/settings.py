@@ -1,73 +1,16 @@
-"""The harness's sections of an experiment, and messages for settings that are wrong."""
+"""From the settings that were given to those that a run reads, with messages for those that are wrong."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import ValidationError
 
-from bench.measuring.settings import Count, EvaluationSettings, MonitorSettings
-from bench.space.architecture import EDGES, OPERATIONS, parse, to_string
-from bench.training.settings import GpuSettings, NetworkSettings, TrainSettings
+from bench.jobs.settings import SECTIONS
+from bench.runs import first_release
+from bench.runs.settings import Sections
 from methods.errors import UserError, suggest
-from methods.settings import Settings, setting
-
-
-class DataSettings(Settings):
-    name: str = setting("cifar10", "digits, cifar10, cifar100, imagenet16, or the path of your own images")
-    size: int | None = setting(None, "side to which the images are averaged down", ge=4, le=1024)
-    table: str = setting("auto", "the ground truth: auto, none, or the path of a table file")
-
-
-class ForgetSettings(Settings):
-    cells: tuple[str, ...] = setting(
-        ("333133", "323132", "332433", "233113"),
-        "trained in this order: architecture strings, or a digit for each edge",
-        min_length=2,
-        max_length=100,
-    )
-    steps: int = setting(500, "steps in each turn", ge=1, le=10_000_000)
-    lr: float = setting(0.052, "rate at the start of each turn; it falls linearly", gt=0)
-    final_lr: float = setting(0.002, "rate at the end of each turn", ge=0)
-    points: int = setting(5, "times in each turn that the cells are tracked", ge=1)
-    overlaps: tuple[int, ...] = setting((0, 2, 4), "operations that a rival of the first cell shares with it")
-    overlap_share: float = setting(0.2, "length of a rival's turn, as a share of steps", gt=0, le=1)
-
-    @field_validator("cells", mode="before")
-    @classmethod
-    def _as_strings(cls, cells: Any) -> Any:
-        if not isinstance(cells, list | tuple):
-            return cells
-        digits = {str(number) for number in range(len(OPERATIONS))}
-        return [
-            to_string(tuple(map(int, cell)) if len(cell) == len(EDGES) and set(cell) <= digits else parse(cell))
-            for cell in map(str, cells)
-        ]
-
-    @model_validator(mode="after")
-    def _overlaps_fit_a_cell(self) -> Self:
-        if not all(0 <= shared <= len(EDGES) for shared in self.overlaps):
-            raise ValueError(f"overlaps must lie between 0 and {len(EDGES)}")
-        return self
-
-
-class TruthSettings(Settings):
-    architectures: Count = setting(150, "architectures that `oglbench truth` trains alone", le=15_625)
-    steps: int | None = setting(None, "steps for each of them; by default as long as the supernet trains", ge=1)
-    lr: float | None = setting(None, "their first rate; by default train.lr", gt=0)
-
-
-class Config(Settings):
-    data: DataSettings = Field(default_factory=DataSettings)
-    network: NetworkSettings = Field(default_factory=NetworkSettings)
-    train: TrainSettings = Field(default_factory=TrainSettings)
-    gpu: GpuSettings = Field(default_factory=GpuSettings)
-    evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
-    monitor: MonitorSettings = Field(default_factory=MonitorSettings)
-    forget: ForgetSettings = Field(default_factory=ForgetSettings)
-    truth: TruthSettings = Field(default_factory=TruthSettings)
-
-
-SECTIONS: dict[str, Any] = {name: field.annotation for name, field in Config.model_fields.items()}
+from methods.registry import LoadedPart
+from methods.settings import Settings
 
 
 def require_known(keys: Mapping[str, Any], sections: Mapping[str, type[Settings]]) -> None:
@@ -98,3 +41,19 @@ def resolve_section(section: str, model: type[Settings], settings: Mapping[str, 
             f"{section}.{name} = {given.get(name)!r} is not valid: {'; or '.join(dict.fromkeys(causes))}. "
             f"It sets: {model.model_fields[name].description}."
         ) from None
+
+
+def later_defaults(config: Sections, parts: Sequence[LoadedPart]) -> dict[str, Any]:
+    """The defaults of the built-in settings that were added after the first release, and that stored runs may lack."""
+    models = {
+        name: (SECTIONS[name], first_release.SHARED_SETTINGS.get(name, {})) for name in config if name in SECTIONS
+    }
+    for part in parts:
+        if not part.source:
+            models[part.section] = part.part.Settings, first_release.PART_SETTINGS.get(part.name, {})
+    return {
+        f"{section}.{name}": default
+        for section, (model, first) in models.items()
+        for name, default in model().model_dump(mode="json").items()
+        if name not in first
+    }

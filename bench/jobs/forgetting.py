@@ -7,9 +7,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from bench.experiments.spec import RunSpec
-from bench.jobs.job import Job, Outcome, Tick
+from bench.jobs.job import Inputs, Job, Outcome, Pulse, Tick
 from bench.measuring.monitor import spread
+from bench.runs.spec import RunSpec
 from bench.space.architecture import CONV1, CONV3, NONE, POOL, SKIP, Architecture, parse
 from bench.training.trainer import Fixed, Parts, Trainer
 
@@ -24,8 +24,8 @@ def rival(cell: Architecture, shared: int) -> Architecture:
 class ForgettingJob(Job):
     """The work is a list of turns, and it resumes between them."""
 
-    def __init__(self, spec: RunSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
+        super().__init__(spec, inputs, pulse)
         self.settings = self.config.forget
         self.cells = [parse(cell) for cell in self.settings.cells]
         self.rival_steps = max(1, round(self.settings.overlap_share * self.settings.steps))
@@ -94,6 +94,7 @@ class ForgettingJob(Job):
         measured = spread(self.settings.points, steps)
         for step, lr in enumerate(np.linspace(self.settings.lr, self.settings.final_lr, steps).tolist(), start=1):
             trainer.step(lr)
+            self.pulse()
             if step in measured:
                 yield step
         for part in trainer.method.parts:

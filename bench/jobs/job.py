@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 
-from bench.data.images import load_images
-from bench.experiments.settings import SECTIONS, Config
-from bench.experiments.spec import RunSpec
+from bench.data.images import Images, load_images
+from bench.data.table import Table, find_table
+from bench.jobs.settings import SECTIONS, Config
 from bench.measuring.clocks import Clocks
 from bench.measuring.scoring import Scorer
+from bench.runs.spec import RunSpec
 from bench.space.supernet import Supernet
 from bench.training.hardware import DTYPES, make_repeatable
 from bench.training.settings import TrainSettings
@@ -20,6 +21,7 @@ from bench.training.trainer import Parts, Trainer, Workload
 from methods.errors import UserError
 from methods.registry import load_part
 
+Pulse = Callable[[], None]
 Tick = Callable[[str, int, int], None]
 """Told a phase, the work done and the work in all, whenever `state_dict` could be resumed from."""
 
@@ -33,23 +35,43 @@ class Outcome:
     """The rows of scores.csv."""
 
 
+@dataclass(frozen=True)
+class Inputs:
+    parts: Parts
+    images: Images
+    table: Table | None
+
+
+def load_inputs(spec: RunSpec) -> Inputs:
+    """Refused if any of them is not what was planned."""
+    loaded = [load_part(locator) for locator in spec.locators]
+    require_unchanged("plug-in's source", {part.name: part.source for part in loaded if part.source}, spec.sources)
+    data = spec.config["data"]
+    images = load_images(data["name"], data["size"])
+    require_unchanged("set of images", images.digest, spec.data["digest"])
+    table = find_table(images, data["table"] if spec.table else "none")
+    require_unchanged("table", table and table.digest, spec.table and spec.table["digest"])
+    return Inputs([(part.part, part.part.Settings(**spec.config[part.section])) for part in loaded], images, table)
+
+
+def require_unchanged(what: str, found: Any, planned: Any) -> None:
+    if found != planned:
+        raise UserError(f"The {what} has changed since this run was planned. Run the command again.")
+
+
 class Job(ABC):
-    def __init__(self, spec: RunSpec) -> None:
-        self.spec = spec
+    trainer: Trainer
+
+    def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
+        """`pulse` is called now and then in work that cannot be saved, to show that it does not hang."""
+        self.spec, self.parts, self.pulse = spec, inputs.parts, pulse
         if (device := torch.device(spec.device)).index is not None:
             # A part's saved tensors are restored to the current card.
             torch.cuda.set_device(device)
         self.config = Config.model_validate({name: values for name, values in spec.config.items() if name in SECTIONS})
         if device.type == "cuda":
             make_repeatable(self.config.gpu.deterministic)
-        loaded = [load_part(locator) for locator in spec.locators]
-        self.require_unchanged(
-            "plug-in's source", {part.name: part.source for part in loaded if part.source}, spec.sources
-        )
-        self.parts = [(part.part, part.part.Settings(**spec.config[part.section])) for part in loaded]
-        images = load_images(self.config.data.name, self.config.data.size)
-        self.require_unchanged("set of images", images.digest, spec.data["digest"])
-        self.workload = Workload(images, device, DTYPES[self.config.train.precision])
+        self.workload = Workload(inputs.images, device, DTYPES[self.config.train.precision])
         self.clocks = Clocks(self.workload.device)
         self.curves: list[tuple[int, str, float]] = []
 
@@ -85,8 +107,3 @@ class Job(ABC):
             calibration = self.workload.train.fixed_batches(count, count)[0].images
         batches = self.workload.valid.fixed_batches(images, evaluation.batch_size)
         return Scorer(supernet, batches, calibration, self.config.gpu)
-
-    @staticmethod
-    def require_unchanged(what: str, found: Any, planned: Any) -> None:
-        if found != planned:
-            raise UserError(f"The {what} has changed since this run was planned. Run the command again.")

@@ -3,19 +3,19 @@
 import math
 import operator
 from collections.abc import Sequence
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bench.data.table import Table, find_table
-from bench.experiments.spec import RunSpec
-from bench.jobs.job import Job, Outcome, Tick
+from bench.data.table import Table
+from bench.jobs.job import Inputs, Job, Outcome, Pulse, Tick
 from bench.measuring.monitor import Monitor, spread
 from bench.measuring.ranking import kendall_tau, pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
 from bench.measuring.scoring import ScoreBook, Scores, declared, oriented, smoothed_space
 from bench.measuring.settings import EvaluationSettings
+from bench.runs.spec import RunSpec
 from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, index, to_string
 from bench.space.subsets import is_for_tuning, shuffled
 from methods.contract import Judge
@@ -51,11 +51,10 @@ def checked_pick(method: Method, judge: Judge) -> Architecture:
 
 
 class RankingJob(Job):
-    def __init__(self, spec: RunSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
+        super().__init__(spec, inputs, pulse)
         config, self.dataset = self.config, self.workload.images.name
-        self.table = find_table(self.workload.images, config.data.table if spec.table else "none")
-        self.require_unchanged("table", self.table and self.table.digest, spec.table and spec.table["digest"])
+        self.table = inputs.table
         self.is_tuning = config.evaluation.split == "tuning"
         self.truth: np.ndarray | None = None
         if self.table is not None:
@@ -74,6 +73,7 @@ class RankingJob(Job):
         )
         self.trained: dict[str, Any] | None = None
         self.selection: dict[str, Any] | None = None
+        self.smoothed: np.ndarray | None = None
 
     def run(self, tick: Tick) -> Outcome:
         with self.clocks.running("train"):
@@ -102,21 +102,20 @@ class RankingJob(Job):
             tick("training", context.step, context.steps)
 
     def _select(self, tick: Tick) -> dict[str, Any]:
-        def scores(cells: Sequence[Architecture]) -> list[Scores]:
-            return self.book.scores(cells, lambda done, total: tick("picking", done, total))
-
-        @cache
-        def smoothed() -> np.ndarray:
-            return smoothed_space(self.architectures, self._score(tick))
-
-        def opinion(paths: Sequence[Architecture]) -> np.ndarray:
-            cells, name = [tuple(map(int, path)) for path in paths], self.config.evaluation.score
-            return smoothed()[list(map(index, cells))] if name == "smoothed" else oriented(scores(cells), name)
-
         costs = self.trainer.costs()
         known = known_architectures(self.dataset, self.table)
-        pick = checked_pick(self.trainer.method, Judge(opinion, known if len(known) < len(ALL) else None))
-        return {"pick": pick, "metrics": costs | {"selected_valid_accuracy": scores([pick])[0].accuracy}}
+        judge = Judge(partial(self._opinion, tick=tick), known if len(known) < len(ALL) else None)
+        pick = checked_pick(self.trainer.method, judge)
+        (inherited,) = self.book.scores([pick], partial(tick, "picking"))
+        return {"pick": pick, "metrics": costs | {"selected_valid_accuracy": inherited.accuracy}}
+
+    def _opinion(self, paths: Sequence[Architecture], tick: Tick) -> np.ndarray:
+        cells, name = [tuple(map(int, path)) for path in paths], self.config.evaluation.score
+        if name != "smoothed":
+            return oriented(self.book.scores(cells, partial(tick, "picking")), name)
+        if self.smoothed is None:
+            self.smoothed = smoothed_space(self.architectures, self._score(tick))
+        return self.smoothed[list(map(index, cells))]
 
     def _outcome(self, scores: list[Scores], pick: Architecture, costs: dict[str, Any]) -> Outcome:
         ranked = declared(self.config.evaluation.score, self.architectures, scores)

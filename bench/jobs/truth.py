@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from bench.experiments.spec import RunSpec
-from bench.jobs.job import Job, Outcome, Tick
+from bench.jobs.job import Inputs, Job, Outcome, Pulse, Tick
 from bench.measuring.scoring import Scorer
+from bench.runs.spec import RunSpec
 from bench.space.architecture import index, parse
 from bench.training.batches import Pixels
 from bench.training.randomness import stream
@@ -16,8 +16,8 @@ BATCH_SIZE = 256
 class TruthJob(Job):
     """It resumes between architectures."""
 
-    def __init__(self, spec: RunSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
+        super().__init__(spec, inputs, pulse)
         self.rows: dict[str, list[float]] = {}
 
     def run(self, tick: Tick) -> Outcome:
@@ -28,7 +28,7 @@ class TruthJob(Job):
             cell = parse(text)
             # A seed of its own: a supernet that started from the same weights would know part of the answer.
             seed = int(stream(self.spec.seed, "truth", index(cell)).integers(2**62))
-            trainer = Trainer(workload, self.config.network, self.config.train, [(Fixed, cell)], seed)
+            self.trainer = trainer = Trainer(workload, self.config.network, self.config.train, [(Fixed, cell)], seed)
             with self.clocks.running("train"):
                 while trainer.context.step < trainer.context.steps:
                     trainer.step()

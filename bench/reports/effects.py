@@ -47,8 +47,8 @@ def write_effects(
 ) -> str:
     """Write `effects.md`, `effects.csv` and the plots into `out`, and return the Markdown."""
     document = effects_document(folders, varied, defaults)
-    formats.write(document, formats.FORMATS["csv"], Path(out), "effects")
-    return formats.write(document, formats.FORMATS["md"], Path(out), "effects")
+    formats.write(document, formats.FORMATS["csv"], Path(out), "effects", remember=True)
+    return formats.write(document, formats.FORMATS["md"], Path(out), "effects", remember=True)
 
 
 def effects_document(
@@ -97,8 +97,8 @@ def _ablation(runs: list[Run], varied: Sequence[str], defaults: Mapping[str, Any
         central = [row for row in method_rows if not _departures(row, centre)]
         for row in method_rows:
             bare = [] if row.method == row.sampler else by_method.get(row.sampler, [])
-            if baseline := next((other for other in bare if not row.disagreements(other)), None):
-                baselines[row] = baseline
+            if alike := [other for other in bare if not row.disagreements(other)]:
+                baselines[row] = max(alike, key=row.builds_on)
             if central and row not in central:
                 centres[row] = min(central, key=row.disagreements)
     rows = [row for method in sorted(by_method) for row in by_method[method]]

@@ -91,6 +91,8 @@ def row_notes(rows: Sequence[Row], usual_settings: Sequence[str]) -> list[Text]:
             )
         if len(row.finished) > row.seeds:
             notes.append([Code(row.label), " has several runs of one seed. Their mean counts as that seed."])
+    if twins := [row.label for row in rows if row.has_other_code]:
+        notes.append([Code(", ".join(twins)), " have the same settings, but their code computes different things."])
     failures = [(row, run) for row in rows for run in row.runs if run.status == "failed"]
     for row, run in failures[:MOST_FAILURES_LISTED]:
         notes.append(

@@ -14,17 +14,19 @@ from bench.reports.sequences import sequence_blocks
 from bench.reports.tables import GAP, count_cell, differences_table, main_table, means_table, number_cell
 
 
-def write_report(folders: Sequence[Path], out: Path, format: str = "md", baseline: str | None = None) -> str:
+def write_report(
+    folders: Sequence[Path], out: Path, format: str = "md", baseline: str | None = None, *, remember: bool = False
+) -> str:
     """Write `leaderboard.<ext>` and its figures into `out`, and return its text."""
-    return publish(report_document(folders, format, baseline), out, format)
+    return publish(report_document(folders, format, baseline), out, format, remember=remember)
 
 
-def publish(document: Document, out: Path | None, format: str) -> str:
+def publish(document: Document, out: Path | None, format: str, *, remember: bool = False) -> str:
     """The document's text, which is also saved, with its figures, if there is an `out`."""
     chosen = formats.find_format(format)
     if out is None:
         return formats.render(document, chosen)
-    return formats.write(document, chosen, Path(out), document.title.lower())
+    return formats.write(document, chosen, Path(out), document.title.lower(), remember=remember)
 
 
 def report_document(folders: Sequence[Path], format: str = "md", baseline: str | None = None) -> Document:

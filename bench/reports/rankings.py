@@ -58,6 +58,8 @@ class Ranking:
             if sum(row.seeds >= statistics.FEWEST_SEEDS_FOR_A_VERDICT for row in self.rows) < 2:
                 return f"that needs two methods with at least {statistics.FEWEST_SEEDS_FOR_A_VERDICT} seeds"
             return "no method is shown to beat every other"
+        if any(not row.values(self.headline.key) for row in self.rows):
+            return "a rival has no result yet"
         if len(self.leader.values(self.headline.key)) < len({run.seed for run in self.leader.runs}):
             return "the leading method has seeds without a result"
         accuracies = {row: found.mean for row in self.rows if (found := row.estimate(FINAL_ACCURACY.key))}
@@ -123,6 +125,6 @@ def _baselines(rows: list[Row], baseline: str | None) -> dict[Row, Row]:
     return against
 
 
-def _distance(row: Row, other: Row) -> tuple[int, int]:
+def _distance(row: Row, other: Row) -> tuple[int, int, bool]:
     """The budget comes first, or an add-on would be credited with what tuning alone gains."""
-    return abs(row.tuning_trials - other.tuning_trials), row.disagreements(other)
+    return abs(row.tuning_trials - other.tuning_trials), row.disagreements(other), not row.builds_on(other)

@@ -11,8 +11,8 @@ from typing import Any
 from bench.files import digest
 from bench.reports.records import Run
 from bench.reports.statistics import BySeed, Estimate, estimate
+from bench.runs.settings import SHARED_SECTIONS
 
-SHARED_SECTIONS = ("data", "network", "train", "gpu", "evaluation", "monitor", "forget")
 MOST_TYPED_DIGITS = 10
 
 
@@ -20,6 +20,8 @@ MOST_TYPED_DIGITS = 10
 class Row:
     runs: list[Run]
     label: str = ""
+    has_other_code: bool = False
+    """Whether another row has the same method and settings."""
 
     @property
     def method(self) -> str:
@@ -44,6 +46,15 @@ class Row:
     @property
     def tuning_trials(self) -> int:
         return max(run.tuning_trials for run in self.runs)
+
+    @property
+    def code(self) -> str:
+        """Equal for rows with the same settings only if they compute the same."""
+        return digest(_computed(self.runs[0]))[:6]
+
+    def builds_on(self, other: "Row") -> bool:
+        """Whether the other row's sampler computes what this one's does."""
+        return self.runs[0].fingerprints.get("sampler") == other.runs[0].fingerprints.get("sampler")
 
     def count(self, status: str) -> int:
         return sum(run.status == status for run in self.runs)
@@ -77,7 +88,12 @@ def group_runs(runs: Iterable[Run], identity: Callable[[Run], Any]) -> list[list
 
 
 def group_rows(runs: Iterable[Run]) -> list[Row]:
-    return [Row(group) for group in group_runs(runs, lambda run: [run.method, run.settings])]
+    groups = group_runs(runs, lambda run: [run.method, run.comparable_settings, run.sources, _computed(run)])
+    return [Row(group) for group in groups]
+
+
+def _computed(run: Run) -> list[str | None]:
+    return [run.fingerprints.get(name) for name in ("method", "plug-ins")]
 
 
 def shared_settings(run: Run) -> dict[str, Any]:
@@ -131,11 +147,13 @@ def label_rows(
     for row, settings in zip(rows, spelled, strict=True):
         shown = [key for (key, preset), value in settings.items() if usual.get((key, preset), value) != value]
         row.label = " ".join([row.method, *(f"{key}={brief(row.settings[key])}" for key in shown)])
-    # Rows can differ in nothing but late digits, or a setting that an older version lacks.
+    # Rows can differ in nothing but their code, or late digits.
     uses = Counter(row.label for row in rows)
+    versions = Counter((row.label, digest(row.settings)) for row in rows)
     for row in rows:
         if uses[row.label] > 1:
-            row.label += f" ({digest(row.settings)[:6]})"
+            row.has_other_code = versions[row.label, digest(row.settings)] > 1
+            row.label += f" (code {row.code})" if row.has_other_code else f" ({digest(row.settings)[:6]})"
     return sorted(f"{key}={value}{preset and f' in {preset}'}" for (key, preset), value in usual.items() if value)
 
 

@@ -5,10 +5,10 @@ from statistics import fmean
 
 from bench.reports.document import Block, Bullets, Cell, Code, Table
 from bench.reports.metrics import FINAL_ACCURACY
-from bench.reports.records import SequenceRecord
 from bench.reports.rows import Row, by_seed
 from bench.reports.statistics import estimate
 from bench.reports.tables import BLANK, estimate_cell
+from bench.runs.record import SequenceRecord
 
 
 def cell_name(position: int) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,21 +10,26 @@ from typing import Any
 
 import torch
 
-from bench.experiments import folder as files
-from bench.experiments.spec import RunSpec
+from bench.files import set_aside
+from bench.jobs.fingerprints import LOADED_HARNESS, fingerprints
 from bench.jobs.forgetting import ForgettingJob
-from bench.jobs.job import Job
+from bench.jobs.job import Job, Pulse, load_inputs, require_unchanged
 from bench.jobs.ranking import RankingJob
 from bench.jobs.truth import TruthJob
 from bench.measuring.memory import peak_resident_bytes
-from bench.running.checkpoint import load_checkpoint, save_checkpoint
-from bench.running.lock import run_lock
 from bench.running.options import Options
 from bench.running.provenance import provenance
+from bench.runs import folder as files
+from bench.runs.checkpoint import DamagedCheckpointError, load_checkpoint, save_checkpoint
+from bench.runs.lock import run_lock
+from bench.runs.record import FORMAT, NewerFormatError, Record
+from bench.runs.spec import RunSpec
+from bench.training.faults import is_machine_fault
 from methods.errors import DivergedError, UserError
+from methods.registry import load_part
 
 PROGRESS_SECONDS = 0.25
-_JOBS: dict[str, Callable[[RunSpec], Job]] = {"rank": RankingJob, "forget": ForgettingJob, "truth": TruthJob}
+_JOBS: dict[str, type[Job]] = {"rank": RankingJob, "forget": ForgettingJob, "truth": TruthJob}
 
 Listener = Callable[[dict[str, Any]], None]
 """Given `phase`, `done`, `total` and the `curves` that are new, a few times a second."""
@@ -33,44 +39,81 @@ class _Stopped(BaseException):
     """Not an Exception, so that it passes through a plug-in's handlers."""
 
 
+class _CannotContinue(UserError):
+    """The folder is left as it is."""
+
+
 def execute(
     spec: RunSpec,
     folder: Path,
     listener: Listener = lambda event: None,
     should_stop: Callable[[], bool] = lambda: False,
     checkpoint_seconds: float = Options.checkpoint_seconds,
-) -> dict[str, Any]:
-    """Returns the result. It sets the process's thread count and global seeds, so it wants a process of its own.
+    pulse: Pulse = lambda: None,
+) -> Record:
+    """It sets the process's thread count and global seeds, so it wants a process of its own.
 
     Raises `filelock.Timeout` if another process is doing this run.
     """
     folder.mkdir(parents=True, exist_ok=True)
     with run_lock(folder):
-        if finished := files.finished_result(folder):
-            return finished
+        try:
+            earlier = _earlier_record(folder)
+        except (NewerFormatError, OSError) as error:
+            return Record.begun(spec, error=f"{folder.name} is left as it is: {error}.")
+        if earlier and earlier.finished:
+            return earlier
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()
-        result = files.new_result(spec) | {"provenance": provenance(torch.device(spec.device))}
+        origin = earlier.origin if earlier else uuid.uuid4().hex[:16]
+        record = Record.begun(spec, provenance={"origin": origin})
         try:
-            files.write_result(folder, result)
+            record = record.updated(provenance=provenance(torch.device(spec.device)) | record.provenance)
+            _require_planned_code(spec)
             torch.set_num_threads(spec.config["train"]["threads"])
-            run = _Supervised(spec, folder, listener, should_stop, checkpoint_seconds)
-            finished = result | run.to_end() | {"status": "finished"}
-            files.write_result(folder, finished)
+            run = _Supervised(spec, folder, listener, should_stop, checkpoint_seconds, pulse)
+            record = record.updated(**run.restore())
+            files.write_record(folder, record)
+            finished = record.updated(**run.to_end(), status="finished")
+            files.write_record(folder, finished)
             return finished
         except _Stopped:
-            return result
-        except (OSError, MemoryError, torch.OutOfMemoryError, UserError) as error:
-            # The machine's fault, and not the method's: such a run does not count as failed.
-            result["error"] = str(error) or type(error).__name__
-        except DivergedError as error:
-            result |= {"status": "failed", "error": str(error)}
-        except Exception as error:
-            logging.getLogger(__name__).exception("The run failed.")
-            result |= {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+            return record
+        except _CannotContinue as error:
+            return record.updated(error=str(error))
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - whatever a plug-in raises ends its run alone
+            record = record.updated(**_blame(error))
         with suppress(OSError):
-            files.write_result(folder, result)
-        return result
+            files.write_record(folder, record)
+        return record
+
+
+def _earlier_record(folder: Path) -> Record | None:
+    """A damaged one is set aside, and the run then goes on from its checkpoint."""
+    try:
+        return Record.parse((folder / files.RESULT).read_bytes())
+    except NewerFormatError:
+        raise
+    except (FileNotFoundError, ValueError):
+        set_aside([folder / files.RESULT], "damaged")
+        return None
+
+
+def _require_planned_code(spec: RunSpec) -> None:
+    """The harness may be edited while a command runs, and a node may hold another version."""
+    if spec.harness != LOADED_HARNESS:
+        found = fingerprints(spec.kind, [load_part(locator) for locator in spec.locators], spec.config)
+        require_unchanged("code of ogl-bench", spec.fingerprints | found, spec.fingerprints)
+
+
+def _blame(error: BaseException) -> dict[str, Any]:
+    """A fault of the machine is not the method's: such a run does not count as failed."""
+    if isinstance(error, UserError) or is_machine_fault(error):
+        return {"error": str(error) or type(error).__name__}
+    if isinstance(error, DivergedError):
+        return {"status": "failed", "error": str(error)}
+    logging.getLogger(__name__).error("The run failed.", exc_info=error)
+    return {"status": "failed", "error": f"{type(error).__name__}: {error}"}
 
 
 class _Supervised:
@@ -83,21 +126,32 @@ class _Supervised:
         listener: Listener,
         should_stop: Callable[[], bool],
         checkpoint_seconds: float,
+        pulse: Pulse,
     ) -> None:
         self.folder, self.listener, self.should_stop = folder, listener, should_stop
         self.checkpoint_seconds = checkpoint_seconds
         self.saved_at, self.reported_at, self.curves_reported = time.monotonic(), 0.0, 0
-        self.job, self.peak_memory = _JOBS[spec.kind](spec), 0
+        self.job, self.peak_memory = _JOBS[spec.kind](spec, load_inputs(spec), pulse), 0
+
+    def restore(self) -> dict[str, str]:
+        """Returns any notice for the record. A checkpoint that does not load is never written over."""
+        path = self.folder / files.CHECKPOINT
         try:
-            if state := load_checkpoint(folder / files.CHECKPOINT):
+            if path.exists():
+                state = load_checkpoint(path)
                 self.job.load_state_dict(state["job"])
                 self.peak_memory = state["peak_memory"]
-        except torch.OutOfMemoryError:
-            raise
-        except (LookupError, TypeError, ValueError, RuntimeError) as error:
-            # Whole, but another version's. The run would otherwise fail on it at every attempt.
-            logging.getLogger(__name__).warning("The checkpoint does not fit (%r), so the run starts again.", error)
-            self.job = _JOBS[spec.kind](spec)
+        except DamagedCheckpointError as error:
+            mark = set_aside([path], "damaged")
+            notice = f"Its checkpoint is damaged ({error}), so the run starts again. The file is kept as {mark}."
+            logging.getLogger(__name__).warning(notice)
+            return {"notice": notice}
+        except Exception as error:
+            remedy = "Run the command again"
+            if not is_machine_fault(error):
+                remedy += ". If it still does not load, move it away or use --force, and the run starts anew"
+            raise _CannotContinue(f"{path} did not load, and is left as it is: {error!r}. {remedy}.") from error
+        return {}
 
     def to_end(self) -> dict[str, Any]:
         try:
@@ -128,9 +182,10 @@ class _Supervised:
             self._save()
 
     def _save(self) -> None:
+        self.job.pulse()
         with self.job.clocks.running("checkpoint"):
             self.peak_memory = max(self.peak_memory, peak_resident_bytes())
-            state = {"format": files.FORMAT, "job": self.job.state_dict(), "peak_memory": self.peak_memory}
+            state = {"format": FORMAT, "job": self.job.state_dict(), "peak_memory": self.peak_memory}
             save_checkpoint(self.folder / files.CHECKPOINT, state)
             files.write_curves(self.folder, self.job.curves)
         self.saved_at = time.monotonic()

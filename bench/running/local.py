@@ -4,21 +4,21 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import psutil
-import torch
 
-from bench.experiments.spec import RunSpec
 from bench.running.options import Options
 from bench.running.process import Event, run_in_process
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
+from bench.training.hardware import usable_cards
 
 MEMORY_FOR_A_RUN = 2 * 2**30
 
 
 class LocalPool:
     def __init__(self, device: str, options: Options) -> None:
-        self.cards = torch.cuda.device_count() if device == "cuda" else 0
+        self.cards = usable_cards() if device == "cuda" else []
         self.device, self.options = device, options
 
     def slots(self, threads: int) -> int:
@@ -26,14 +26,14 @@ class LocalPool:
         if self.options.jobs is not None:
             return self.options.jobs
         if self.device != "cpu":
-            return max(1, self.cards) * self.options.runs_per_gpu()
+            return max(1, len(self.cards)) * self.options.runs_per_gpu()
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return max(1, min(cores // threads, psutil.virtual_memory().available // MEMORY_FOR_A_RUN))
 
     def launch(
         self, spec: RunSpec, folder: Path, slot: int, listener: Callable[[Event], None], should_stop: Callable[[], bool]
-    ) -> dict[str, Any] | None:
-        placed = replace(spec, device=f"cuda:{slot % self.cards}") if self.cards else spec
+    ) -> Record | None:
+        placed = replace(spec, device=f"cuda:{self.cards[slot % len(self.cards)]}") if self.cards else spec
         return run_in_process(placed, folder, self.options.checkpoint_seconds, listener, should_stop)
 
     def close(self) -> None:

@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any
 
-from bench.experiments.spec import RunSpec
 from bench.running.process import Event, run_in_process
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
 
 
 class RemoteRun:
@@ -28,7 +28,7 @@ class RemoteRun:
             run_in_process, spec, folder, checkpoint_seconds, self.events.append, self.stop.is_set
         )
 
-    def poll(self, stop: bool, seconds: float) -> tuple[list[Event], bool, dict[str, Any] | BaseException | None]:
+    def poll(self, stop: bool, seconds: float) -> tuple[list[Event], bool, Record | BaseException | None]:
         """The new events, whether the run is over, and if so what `run_in_process` returned or raised."""
         if stop:
             self.stop.set()

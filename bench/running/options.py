@@ -22,6 +22,8 @@ class Options:
     time_limit: float | None = None
     """Seconds after which the runs save and stop."""
     checkpoint_seconds: float = 30.0
+    force: bool = False
+    """Do the runs anew, even those that are finished. Their old files are kept under other names."""
     mlflow: bool = True
     progress: bool = True
 

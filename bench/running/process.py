@@ -1,39 +1,24 @@
 """Starts the process of one run, and listens to it."""
 
 import json
-import os
 import subprocess
-import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bench.experiments import folder as files
-from bench.experiments.spec import RunSpec
+from bench.processes import POLL_SECONDS, child_command, worker_environment
+from bench.runs import folder as files
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
 
-ALLOCATOR = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4294967296:glibc.malloc.hugetlb=1"
-"""By default glibc hands each large activation back to the kernel, and page faults then cost more than the sums."""
-POLL_SECONDS = 0.1
+GRACE_SECONDS = 10.0
+"""How long a run that was asked to stop may go without a sign of progress."""
 
 Event = dict[str, Any]
-
-
-def child_command(module: str) -> list[str]:
-    # -P, so that no file in the working directory hides a library.
-    return [sys.executable, "-P", "-m", module]
-
-
-def worker_environment(threads: int) -> dict[str, str]:
-    # The user's own tunables come last, and so win.
-    tunables = ":".join(filter(None, [ALLOCATOR, os.environ.get("GLIBC_TUNABLES")]))
-    return os.environ | {
-        "GLIBC_TUNABLES": tunables,
-        "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
-        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)),
-    }
 
 
 def run_in_process(
@@ -42,10 +27,11 @@ def run_in_process(
     checkpoint_seconds: float,
     listener: Callable[[Event], None],
     should_stop: Callable[[], bool],
-) -> dict[str, Any] | None:
-    """The run's result, or None if another command is doing it. Raises `ChildProcessError` if the process dies."""
+) -> Record | None:
+    """The run's record, or None if another command is doing it. Raises `ChildProcessError` if the process dies."""
     folder.mkdir(parents=True, exist_ok=True)
-    order = {"spec": asdict(spec), "folder": str(folder.resolve()), "checkpoint_seconds": checkpoint_seconds}
+    times = {"checkpoint_seconds": checkpoint_seconds, "grace_seconds": GRACE_SECONDS}
+    order = {"spec": asdict(spec), "folder": str(folder.resolve()), **times}
     with (folder / files.LOG).open("ab") as log:
         worker = subprocess.Popen(
             child_command("bench.running.worker"),
@@ -55,28 +41,42 @@ def run_in_process(
             env=worker_environment(spec.config["train"]["threads"]),
         )
     assert worker.stdin and worker.stdout
-    orders, over, last = worker.stdin, threading.Event(), {}
+    orders, over = worker.stdin, threading.Event()
+    last: Event = {}
+    heard_at = 0.0
 
-    def give_orders() -> None:
-        with suppress(BrokenPipeError), orders:
+    def supervise() -> None:
+        with suppress(OSError), orders:
             orders.write(json.dumps(order).encode() + b"\n")
             orders.flush()
             while not (over.wait(POLL_SECONDS) or should_stop()):
                 pass
+        asked_at = time.monotonic()
+        # The worker ends itself when it hangs, unless it is stuck in a call that lets no other thread run.
+        while worker.poll() is None:
+            if time.monotonic() - max(asked_at, heard_at) > 2 * GRACE_SECONDS:
+                worker.kill()
+            with suppress(subprocess.TimeoutExpired):
+                worker.wait(POLL_SECONDS)
 
-    ordering = threading.Thread(target=give_orders, daemon=True)
-    ordering.start()
+    supervising = threading.Thread(target=supervise, daemon=True)
+    supervising.start()
     try:
         for line in worker.stdout:
+            heard_at = time.monotonic()
             if line.endswith(b"\n") and "phase" in (last := json.loads(line)):
                 listener(last)
+            elif "result" in last or "busy" in last:
+                break
     finally:
         over.set()
-        ordering.join()
         worker.stdout.close()
-        worker.wait()
+        supervising.join()
     if "busy" in last:
         return None
-    if result := last.get("result") or files.finished_result(folder):
-        return result
+    if record := Record(**last["result"]) if "result" in last else files.finished_record(folder):
+        return record
+    if should_stop():
+        notice = f"It did not stop when asked, and was ended; see {files.LOG}. It goes on from its last checkpoint."
+        return Record.begun(spec, notice=notice)
     raise ChildProcessError(f"Its process ended with status {worker.returncode}; see {files.LOG} in its folder.")

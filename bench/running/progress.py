@@ -8,7 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
-from bench.experiments.spec import RunSpec
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
 
 LOG_SECONDS = 30
 
@@ -21,6 +22,7 @@ class ProgressBars:
         self.overall = self.bars.add_task("runs", total=0)
         self.tasks: dict[str, tuple[str, TaskID]] = {}
         self.logged_at: dict[str, float] = {}
+        self.reused: set[str] = set()
         self.expected = 0
         # Whole runs end minutes apart, which is longer than the default window of the estimate.
         self.bars.speed_estimate_period = 3600
@@ -45,14 +47,17 @@ class ProgressBars:
             left = "" if seconds is None else f", {timedelta(seconds=round(seconds))} left"
             self.console.print(f"{description} {event['done']:,}/{event['total']:,}{left}")
 
-    def waiting(self, spec: RunSpec) -> None:
-        self.console.print(f"{_label(spec)}: another command is doing it")
+    def tell(self, spec: RunSpec, news: str) -> None:
+        self.console.print(f"{_label(spec)}: {news}")
 
-    def ended(self, spec: RunSpec, folder: Path, result: dict[str, Any]) -> None:
+    def reusing(self, spec: RunSpec) -> None:
+        self.reused.add(spec.id)
+
+    def ended(self, spec: RunSpec, folder: Path, record: Record) -> None:
         self._remove(spec)
         self.bars.advance(self.overall)
-        remarks = filter(None, [result["status"], result["error"], result.get("notice")])
-        self.console.print(f"{_label(spec)}: {'. '.join(remarks)}")
+        status = "reused, since it is finished. --force does it anew" if spec.id in self.reused else record.status
+        self.tell(spec, ". ".join(filter(None, [status, record.error, record.notice])))
 
     def close(self) -> None:
         if self.console.is_terminal:

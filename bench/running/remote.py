@@ -1,37 +1,36 @@
 """Runs on the nodes of a Ray cluster, which share the run folders and the data with this machine."""
 
 import logging
+import math
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from bench.data.folder import data_folder
 from bench.data.images import NAMES
 from bench.data.official import OFFICIAL
-from bench.experiments import folder as files
 from bench.experiments.plan import Planner
-from bench.experiments.spec import Kind, RunSpec
 from bench.running import node
 from bench.running.cluster import connect
 from bench.running.options import Options
 from bench.running.process import Event
+from bench.runs import folder as files
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
 from methods.errors import UserError
 
 ATTEMPTS = 4
 POLL_SECONDS = 0.5
 
-Result = dict[str, Any]
-
 
 class ClusterPlanner(Planner):
     """Plans for the cluster's hardware, which this machine need not have."""
 
-    def __init__(self, address: str, device: str) -> None:
-        super().__init__("cpu")
+    def __init__(self, address: str, device: str, out: Path | None = None, deadline: float = math.inf) -> None:
+        super().__init__("cpu", out, deadline)
         self.address, device = address, device.strip().lower()
         if device not in ("auto", "cpu", "cuda"):
             raise UserError(f"--device {device} cannot go with --ray, which places the runs. Choose auto, cpu or cuda.")
@@ -51,10 +50,11 @@ class ClusterPlanner(Planner):
                 raise UserError(f"PyTorch sees no GPU on {each.name}. Install a CUDA build there, or use --device cpu.")
         return "bf16" if set(answers.values()) == {"bf16"} else "fp32"
 
-    def _resolve(self, settings: Mapping[str, Any], kind: Kind) -> dict[str, dict[str, Any]]:
-        if settings.get("train.precision", "auto") == "auto":
-            settings = {**settings, "train.precision": self.precision}
-        return super()._resolve(settings, kind)
+    def _native_precision(self) -> str:
+        return self.precision
+
+    def _warn_of_precision(self, precision: str) -> None:
+        """This machine's hardware says nothing of the cluster's."""
 
 
 class RayPool:
@@ -81,7 +81,7 @@ class RayPool:
 
     def launch(
         self, spec: RunSpec, folder: Path, slot: int, listener: Callable[[Event], None], should_stop: Callable[[], bool]
-    ) -> Result | None:
+    ) -> Record | None:
         self._require_shared(inputs(spec), "the data")
         errors = self.cluster.ray.exceptions
         for attempt in range(1, ATTEMPTS + 1):
@@ -99,7 +99,7 @@ class RayPool:
 
     def _attempt(
         self, spec: RunSpec, folder: Path, listener: Callable[[Event], None], should_stop: Callable[[], bool]
-    ) -> Result | None:
+    ) -> Record | None:
         ray, options = self.cluster.ray, self.options
         gpus = 0 if self.device == "cpu" else options.gpus_per_run or 1
         run = self.actor.options(num_cpus=spec.config["train"]["threads"], num_gpus=gpus).remote(
@@ -110,7 +110,7 @@ class RayPool:
             while not ray.wait([answer], timeout=POLL_SECONDS)[0]:
                 # It is still waiting for room on the cluster.
                 if should_stop():
-                    return files.read_result(folder) or files.new_result(spec)
+                    return files.find_record(folder) or Record.begun(spec)
             while True:
                 events, is_over, ending = ray.get(answer)
                 for event in events:

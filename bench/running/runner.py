@@ -9,22 +9,24 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
-from bench.experiments import folder as files
+from filelock import Timeout
+
 from bench.experiments.plan import Planner
-from bench.experiments.spec import RunSpec
 from bench.running.local import LocalPool
-from bench.running.lock import is_taken
 from bench.running.options import Options
 from bench.running.process import Event
 from bench.running.progress import ProgressBars
 from bench.running.remote import ClusterPlanner, RayPool
+from bench.runs import folder as files
+from bench.runs.lock import is_taken, run_lock
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
 from bench.tracking.destination import Destination
 from bench.tracking.observer import MlflowObserver
 from methods.errors import UserError
 
-Result = dict[str, Any]
 WAIT_SECONDS = 0.5
 
 
@@ -33,8 +35,8 @@ class Pool(Protocol):
 
     def launch(
         self, spec: RunSpec, folder: Path, slot: int, listener: Callable[[Event], None], should_stop: Callable[[], bool]
-    ) -> Result | None:
-        """Do the run and return its result, or None if another command has it."""
+    ) -> Record | None:
+        """Do the run and return its record, or None if another command has it."""
 
     def close(self) -> None: ...
 
@@ -44,7 +46,7 @@ class Observer(Protocol):
 
     def progressed(self, spec: RunSpec, folder: Path, event: Event) -> None: ...
 
-    def ended(self, spec: RunSpec, folder: Path, result: Result) -> None:
+    def ended(self, spec: RunSpec, folder: Path, record: Record) -> None:
         """Also called for a run that was finished before this command."""
 
     def close(self) -> None: ...
@@ -58,7 +60,8 @@ class Runner:
         self.deadline = time.monotonic() + (options.time_limit or math.inf)
         self.interrupted = threading.Event()
         self.destination = Destination.of(options.out) if options.mlflow else None
-        self.planner = Planner(options.device) if options.ray is None else ClusterPlanner(options.ray, options.device)
+        planning = options.device, options.out, self.deadline
+        self.planner = Planner(*planning) if options.ray is None else ClusterPlanner(options.ray, *planning)
         if options.gpus_per_run is not None and self.planner.device == "cpu":
             raise UserError("--gpus-per-run shares out GPUs, but these runs use the CPU. Leave it out.")
 
@@ -76,6 +79,8 @@ class Runner:
             )
             opened.callback(self.pool.close)
             self.bars = ProgressBars(options.progress)
+            for note in self.planner.notes:
+                self.bars.console.print(note)
             # They close in reverse, so the bars are gone before the wait for MLflow.
             mirrors = [] if self.destination is None else [MlflowObserver(self.destination)]
             self.observers: list[Observer] = [*mirrors, self.bars]
@@ -93,11 +98,16 @@ class Runner:
     def folder(self, spec: RunSpec) -> Path:
         return self.options.out / spec.folder_name
 
-    def run(self, specs: Sequence[RunSpec]) -> list[Result]:
-        """The results of this shard's runs, in their order. On Ctrl-C the runs save before it is raised again."""
+    def run(self, specs: Sequence[RunSpec]) -> list[Record]:
+        """The records of this shard's runs, in their order. On Ctrl-C the runs save before it is raised again."""
         mine = specs[self.options.share()]
         if not mine:
             return []
+        for spec in mine:
+            if self.options.force:
+                self._clear(spec)
+            elif self.planner.stored and (reason := self.planner.stored.why_not_used(spec)):
+                self.bars.tell(spec, reason)
         self.bars.expect(len(mine))
         queue, results = deque((spec, False) for spec in mine), {}
 
@@ -113,11 +123,20 @@ class Runner:
                     results[spec.id] = result
                     continue
                 if not was_busy:
-                    self.bars.waiting(spec)
+                    self.bars.tell(spec, "another command is doing it")
                 queue.append((spec, True))
 
         self.in_slots(work, min(len(mine), self.pool.slots(max(spec.config["train"]["threads"] for spec in mine))))
-        return [results.get(spec.id) or files.read_result(self.folder(spec)) or files.new_result(spec) for spec in mine]
+        return [results.get(spec.id) or files.find_record(self.folder(spec)) or Record.begun(spec) for spec in mine]
+
+    def _clear(self, spec: RunSpec) -> None:
+        if not (folder := self.folder(spec)).is_dir():
+            return
+        try:
+            with run_lock(folder):
+                files.clear(folder)
+        except Timeout:
+            raise UserError(f"Another command is doing {folder.name}. Stop it, or leave out --force.") from None
 
     def in_slots(self, work: Callable[[int], None], slots: int) -> None:
         """Call `work` once for each slot, all at once. An error or Ctrl-C stops the runs before it is raised."""
@@ -135,8 +154,8 @@ class Runner:
         slot: int,
         listener: Callable[[Event], None] = lambda event: None,
         should_stop: Callable[[], bool] = lambda: False,
-    ) -> Result | None:
-        """The result, or None if another command has the run."""
+    ) -> Record | None:
+        """The record, or None if another command has the run."""
         folder = self.folder(spec)
 
         def progressed(event: Event) -> None:
@@ -145,13 +164,14 @@ class Runner:
                 observer.progressed(spec, folder, event)
 
         try:
-            result = files.finished_result(folder)
+            if record := files.finished_record(folder):
+                self.bars.reusing(spec)
             # This look saves starting a process in vain. The worker's own lock is the one that counts.
-            if result is None and not is_taken(folder):
-                result = self.pool.launch(spec, folder, slot, progressed, lambda: self.should_stop() or should_stop())
+            elif not is_taken(folder):
+                record = self.pool.launch(spec, folder, slot, progressed, lambda: self.should_stop() or should_stop())
         except OSError as error:
-            result = files.new_result(spec) | {"error": str(error)}
-        if result is not None:
+            record = Record.begun(spec, error=str(error))
+        if record is not None:
             for observer in self.observers:
-                observer.ended(spec, folder, result)
-        return result
+                observer.ended(spec, folder, record)
+        return record

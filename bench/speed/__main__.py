@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from bench.cli.options import AsJson
-from bench.running.process import ALLOCATOR, worker_environment
+from bench.processes import ALLOCATOR, worker_environment
 from bench.speed.contestants import FULL
 from bench.speed.race import race
 from bench.training.hardware import resolve_device

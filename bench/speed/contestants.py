@@ -8,7 +8,8 @@ import torch
 
 from bench.data.images import Images, Split
 from bench.experiments.experiment import load_experiment
-from bench.experiments.settings import SECTIONS, Config, resolve_section
+from bench.experiments.settings import resolve_section
+from bench.jobs.settings import SECTIONS, Config
 from bench.measuring.scoring import Scorer
 from bench.space.architecture import OPERATIONS, OUTPUT_NODE, Architecture, to_string
 from bench.training.hardware import DTYPES

@@ -3,18 +3,20 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from bench.experiments import folder as files
-from bench.experiments.experiment import Experiment, flatten
+from bench.experiments.experiment import Experiment
 from bench.experiments.plan import MAX_RUNS, Planner, check_settings
-from bench.experiments.spec import RunSpec
 from bench.reports.effects import effects, write_effects
 from bench.running.options import Options
-from bench.running.runner import Result, Runner
+from bench.running.runner import Runner
+from bench.runs import folder as files
+from bench.runs.record import Record
+from bench.runs.settings import flatten
+from bench.runs.spec import RunSpec
 from bench.studies.variants import MEASURES, Variants
 from methods.errors import UserError
 from methods.registry import load_part
@@ -36,7 +38,7 @@ class AblationPlan:
 
 @dataclass(frozen=True)
 class Ablated:
-    results: list[Result]
+    results: list[Record]
     """Of this shard's runs."""
     effects: pd.DataFrame
     markdown: str
@@ -48,7 +50,7 @@ def run_ablation(experiment: Experiment, options: Options, variants: Variants) -
     plan = plan_ablation(runner.planner, experiment, variants)
     with runner:
         results = runner.run(plan.specs)
-    started = [spec for spec in plan.specs if files.read_result(runner.folder(spec))]
+    started = [spec for spec in plan.specs if files.find_record(runner.folder(spec))]
     if not started:
         return Ablated(results, pd.DataFrame(), "")
     # So far there may be bare samplers only, which have no key of an add-on.
@@ -60,10 +62,11 @@ def run_ablation(experiment: Experiment, options: Options, variants: Variants) -
 
 def plan_ablation(planner: Planner, experiment: Experiment, variants: Variants) -> AblationPlan:
     """Ordered by seed. Variants that a method does not read share one run of it."""
+    planner.settle_precision(_variants_of(experiment, variants), MEASURES[variants.measure])
     unvaried = planner.plan(experiment, MEASURES[variants.measure])
     _require_read(experiment, variants, unvaried)
     planned = _plan_valid(planner, experiment, variants)
-    unique = {each.id: each for spec in planned for each in (_bare_sampler(spec), spec)}
+    unique = {each.id: each for spec in planned for each in (planner.bare_sampler(spec), spec)}
     specs = sorted(unique.values(), key=lambda spec: experiment.seeds.index(spec.seed))
 
     own = [flatten(spec.config) for spec in unvaried]
@@ -75,6 +78,10 @@ def plan_ablation(planner: Planner, experiment: Experiment, variants: Variants) 
     values = {key: [settings[key] for settings in own if key in settings] for key in varied}
     defaults = {key: each[0] for key, each in values.items() if each.count(each[0]) == len(each)}
     return AblationPlan(specs, varied, defaults)
+
+
+def _variants_of(experiment: Experiment, variants: Variants) -> list[Experiment]:
+    return [experiment.updated(settings=changes) for changes in variants.combinations]
 
 
 def _require_read(experiment: Experiment, variants: Variants, specs: Sequence[RunSpec]) -> None:
@@ -120,19 +127,3 @@ def _plan_valid(planner: Planner, experiment: Experiment, variants: Variants) ->
     for name, reason in refused.items():
         logging.getLogger(__name__).warning("Left out %s. %s", name, reason)
     return specs
-
-
-def _bare_sampler(spec: RunSpec) -> RunSpec:
-    """The same run without its add-ons, so that the two are a pair even where the method has overrides."""
-    sampler, *add_ons = map(load_part, spec.locators)
-    if not add_ons:
-        return spec
-    dropped = {add_on.section for add_on in add_ons}
-    return replace(
-        spec,
-        method=sampler.name,
-        config={section: values for section, values in spec.config.items() if section not in dropped},
-        locators=spec.locators[:1],
-        sources={name: source for name, source in spec.sources.items() if name == sampler.name},
-        tuning_trials=0,
-    )

@@ -1,7 +1,7 @@
 """The studies of one folder: Optuna's journal, and `study.json`, which sums it up for readers without Optuna."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -56,12 +56,14 @@ class Journal:
             studies = (self._load(name) for name in optuna.get_all_study_names(self.storage))
             write_json(self.out / STUDIES, {"studies": [_summary(study) for study in studies if study.user_attrs]})
 
-    def open(self, identities: Mapping[str, dict[str, Any]]) -> list[optuna.Study]:
-        """The study of each name. None is created if one of them was begun with other settings."""
+    def open(
+        self, identities: Mapping[str, dict[str, Any]], require_same: Callable[[optuna.Study], None]
+    ) -> list[optuna.Study]:
+        """The study of each name. Nothing is written unless those that were begun pass `require_same`."""
         with self.changing():
             for name in identities.keys() & set(optuna.get_all_study_names(self.storage)):
-                if stored := self._load(name).user_attrs.get("identity"):
-                    self._require_same(name, stored, identities[name])
+                if (study := self._load(name)).user_attrs:
+                    require_same(study)
             return [self._create(name, identity) for name, identity in identities.items()]
 
     def report(self, study: optuna.Study, number: int, step: int, value: float) -> None:
@@ -81,14 +83,6 @@ class Journal:
         if not study.user_attrs:
             study.set_user_attr("identity", identity)
         return study
-
-    def _require_same(self, name: str, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-        for key in wanted | stored:
-            if (old := stored.get(key)) != (new := wanted.get(key)):
-                raise UserError(
-                    f"The study of '{name}' in {self.out} was begun with {key} = {old}, and now it is {new}. "
-                    "Their trials cannot be compared: undo the change, or choose another --out."
-                )
 
 
 def best_trial(trials: list[FrozenTrial]) -> FrozenTrial | None:

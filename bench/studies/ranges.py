@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.data.table import load_table
-from bench.experiments.experiment import Experiment, flatten
+from bench.experiments.experiment import Experiment
 from bench.experiments.plan import Planner
 from bench.experiments.settings import resolve_section
-from bench.experiments.spec import RunSpec, placeless
 from bench.jobs.ranking import scored_architectures
 from bench.measuring.settings import EvaluationSettings
+from bench.runs.settings import Sections, comparable, flatten
+from bench.runs.spec import RunSpec
 from bench.training.settings import TrainSettings
 from methods.errors import UserError, suggest
 from methods.registry import load_part
@@ -26,24 +27,27 @@ class Ranges:
     """The method's own settings, scored on the tuning architectures with the tuning seed."""
     models: dict[str, type[Settings]]
     tuned: dict[str, Tunable]
+    planner: Planner
 
     def own_values(self) -> dict[str, Any]:
         settings = flatten(self.base.config)
         return {key: settings[key] for key in self.tuned}
 
-    def spec(self, values: Mapping[str, Any], seed: int = TUNING_SEED) -> RunSpec:
+    def config(self, values: Mapping[str, Any]) -> Sections:
         """Raises UserError if the values contradict each other or a setting that is not tuned."""
         settings = flatten(self.base.config) | dict(values)
         resolved = {section: resolve_section(section, model, settings) for section, model in self.models.items()}
-        return replace(self.base, seed=seed, config=self.base.config | resolved)
+        return self.base.config | resolved
+
+    def spec(self, values: Mapping[str, Any], repeat: int = 0) -> RunSpec:
+        return self.planner.varied(self.base, self.config(values), TUNING_SEED + repeat)
 
     def identity(self) -> dict[str, Any]:
-        """All that must stay the same for two trials to be comparable."""
+        """All that must stay the same for two trials to be comparable, but for the code, which their ids cover."""
         base = self.base
         return {
-            **flatten(placeless(base.config)),
+            **flatten(comparable(base.config, {})),
             **{f"the range of {key}": repr(values) for key, values in self.tuned.items()},
-            **{f"the source of {part}": source for part, source in base.sources.items()},
             "the images": base.data["digest"],
             "the table": base.table and base.table["digest"],
             "the device": base.device.partition(":")[0],
@@ -56,7 +60,7 @@ def plan_ranges(planner: Planner, experiment: Experiment, keep: Collection[str] 
     held_out = replace(experiment.updated(settings={"evaluation.split": "tuning"}), seeds=(TUNING_SEED,))
     specs = planner.plan(held_out)
     _require_an_objective(specs[0])
-    declared = [_declared(spec) for spec in specs]
+    declared = [_declared(spec, planner) for spec in specs]
     tunable = {key for ranges in declared for key in ranges.tuned}
     for key in keep:
         if key not in tunable:
@@ -70,11 +74,12 @@ def plan_ranges(planner: Planner, experiment: Experiment, keep: Collection[str] 
     return planned
 
 
-def _declared(spec: RunSpec) -> Ranges:
+def _declared(spec: RunSpec, planner: Planner) -> Ranges:
     # The training settings come first, so that the random trials of all methods draw the same values for them.
     models: dict[str, type[Settings]] = {"train": TrainSettings}
     models |= {part.section: part.part.Settings for part in map(load_part, spec.locators)}
-    return Ranges(spec, models, flatten({section: model.tuning_ranges() for section, model in models.items()}))
+    tuned = flatten({section: model.tuning_ranges() for section, model in models.items()})
+    return Ranges(spec, models, tuned, planner)
 
 
 def _require_an_objective(spec: RunSpec) -> None:

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import optuna
 from filelock import BaseFileLock, FileLock, Timeout
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from bench.experiments import folder as files
-from bench.experiments.spec import RunSpec
-from bench.running.runner import Result, Runner
+from bench.running.runner import Runner
+from bench.runs import folder as files
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
 from bench.studies import advice
 from bench.studies.journal import LOCKS, OBJECTIVE, STATES, Journal
-from bench.studies.ranges import TUNING_SEED, Ranges
+from bench.studies.ranges import Ranges
 from methods.errors import UserError
 
 PRUNED_ON = "panel_tau"
@@ -35,6 +37,22 @@ class Budget:
                 raise UserError(f"--{name} {count} runs nothing. Give a whole number from 1 up.")
 
 
+def require_same(study: optuna.Study, ranges: Ranges, identity: dict[str, Any], out: Path) -> None:
+    """Refuse a study whose trials could not be compared with new ones."""
+    stored, defaults = study.user_attrs["identity"], ranges.base.defaults
+    refusal = f"The study of '{study.study_name}' in {out} was begun with"
+    remedy = "Their trials cannot be compared, so it is left as it is: undo the change, or choose another --out."
+    # The first release listed the plug-ins' sources here. The trials' ids cover them.
+    for key in (key for key in identity | stored if not key.startswith("the source of")):
+        old, new = (values.get(key, defaults.get(key)) for values in (stored, identity))
+        if old != new:
+            raise UserError(f"{refusal} {key} = {old}, and now it is {new}. {remedy}")
+    for trial in study.get_trials(deepcopy=False):
+        spec = ranges.spec(trial.user_attrs["settings"], trial.user_attrs["repeat"])
+        if trial.user_attrs["run"] not in (spec.id, spec.first_id):
+            raise UserError(f"{refusal} other code: a plug-in's source, or what the method computes. {remedy}")
+
+
 class MethodStudy:
     def __init__(self, journal: Journal, study: optuna.Study, ranges: Ranges, budget: Budget) -> None:
         self.journal, self.study, self.ranges, self.budget = journal, study, ranges, budget
@@ -53,9 +71,10 @@ class MethodStudy:
         return self.budget.trials - sum(trial.state.is_finished() for trial in self.trials())
 
     def spec(self, trial: FrozenTrial) -> RunSpec:
-        return self.ranges.spec(trial.user_attrs["settings"], TUNING_SEED + trial.user_attrs["repeat"])
+        spec = self.ranges.spec(trial.user_attrs["settings"], trial.user_attrs["repeat"])
+        return replace(spec, stored_id=trial.user_attrs["run"])
 
-    def advance(self, runner: Runner, slot: int) -> Result | None:
+    def advance(self, runner: Runner, slot: int) -> Record | None:
         """Continue a trial that nobody is running, or else begin one. None if there is nothing to do just now."""
         with self.journal.lock:
             claimed = self._claim()
@@ -91,14 +110,14 @@ class MethodStudy:
         earlier, tuned = self.trials(), self.ranges.tuned
         settled = self._settled(len(earlier))
         settings = (
-            advice.propose(tuned, settled, earlier[len(settled) :], self.ranges.spec)
+            advice.propose(tuned, settled, earlier[len(settled) :], self.ranges.config)
             if earlier
             else self.ranges.own_values()
         )
         # Among few choices the same settings come up again. Another seed then makes the trial worth its cost.
         repeat = sum(trial.user_attrs["settings"] == settings for trial in earlier)
         params = {key: value for key, value in settings.items() if advice.holds(tuned[key], value)}
-        run = self.ranges.spec(settings, TUNING_SEED + repeat).id
+        run = self.ranges.spec(settings, repeat).id
         # Added whole, in one line of the journal: `ask` writes several, and a kill could fall between them.
         trial = create_trial(
             state=TrialState.RUNNING,
@@ -109,7 +128,7 @@ class MethodStudy:
         with self.journal.changing():
             self.study.add_trial(trial)
 
-    def _run(self, trial: FrozenTrial, runner: Runner, slot: int) -> Result | None:
+    def _run(self, trial: FrozenTrial, runner: Runner, slot: int) -> Record | None:
         spec, settled = self.spec(trial), self._settled(trial.number)
         curve: dict[int, float] = {}
         is_pruned = False
@@ -128,8 +147,8 @@ class MethodStudy:
         # A run that ended before it could be stopped, or before this command, is judged by the same curve.
         with suppress(ValueError):
             follow(files.read_curves(runner.folder(spec)))
-        if is_pruned or result["status"] != "unfinished":
-            value = None if is_pruned else result["metrics"].get(OBJECTIVE)
+        if is_pruned or result.status != "unfinished":
+            value = None if is_pruned else result.metric(OBJECTIVE)
             state = TrialState.PRUNED if is_pruned else TrialState.FAIL if value is None else TrialState.COMPLETE
             with self.journal.changing():
                 self.study.tell(trial.number, value, state)

@@ -10,14 +10,13 @@ from typing import Any
 import optuna
 
 from bench.experiments.experiment import Experiment
-from bench.files import write_text
 from bench.running.options import Options
 from bench.running.runner import WAIT_SECONDS, Runner
 from bench.studies import advice
 from bench.studies.journal import OBJECTIVE, STATES, Journal, best_trial
 from bench.studies.ranges import Ranges, plan_ranges
-from bench.studies.study import Budget, MethodStudy
-from bench.studies.tuned_file import tuned_file
+from bench.studies.study import Budget, MethodStudy, require_same
+from bench.studies.tuned_file import write_tuned_file
 from methods.errors import UserError
 
 
@@ -33,6 +32,8 @@ class Tuned:
 
 
 def tune_experiment(experiment: Experiment, options: Options, budget: Budget, keep: Collection[str] = ()) -> Tuned:
+    if options.force:
+        raise UserError("--force cannot undo what a study has learned from its trials. Choose another --out.")
     runner = Runner(options)
     with _quiet_optuna():
         planned = plan_ranges(runner.planner, experiment, [key.strip().lower() for key in keep])
@@ -41,7 +42,12 @@ def tune_experiment(experiment: Experiment, options: Options, budget: Budget, ke
         with runner:
             journal = Journal(options.out)
             rules = {"--prune": budget.prune, "--window": budget.window}
-            stored = journal.open({ranges.base.method: ranges.identity() | rules for ranges in planned})
+            by_name = {ranges.base.method: ranges for ranges in planned}
+            identities = {name: ranges.identity() | rules for name, ranges in by_name.items()}
+            stored = journal.open(
+                identities,
+                lambda study: require_same(study, by_name[study.study_name], identities[study.study_name], options.out),
+            )
             studies = [MethodStudy(journal, *pair, budget) for pair in zip(stored, planned, strict=True)]
             errors = _spend(runner, studies[options.share()])
 
@@ -54,9 +60,8 @@ def tune_experiment(experiment: Experiment, options: Options, budget: Budget, ke
             if best is None
         ]
     if not trials_left and not errors:
-        file = options.out / f"{experiment.name}-tuned.toml"
         chosen = [(spec, best.user_attrs["settings"]) for spec, best in winners if best]
-        write_text(file, tuned_file(experiment, chosen, budget.trials))
+        file = write_tuned_file(options.out, experiment, chosen, budget.trials)
     return Tuned([record for study in studies for record in _records(study)], trials_left, file, errors)
 
 
@@ -69,7 +74,7 @@ def _require_tunable(ranges: Ranges, budget: Budget) -> None:
         except ValueError as error:
             raise UserError(f"The range of '{key}' is not valid: {error} Mend its `tune=`, or --keep it.") from None
     # A range from which nothing valid can be drawn would otherwise show only after the first trial.
-    advice.propose(ranges.tuned, [], [], ranges.spec)
+    advice.propose(ranges.tuned, [], [], ranges.config)
 
 
 def _spend(runner: Runner, studies: Sequence[MethodStudy]) -> list[str]:
@@ -82,8 +87,8 @@ def _spend(runner: Runner, studies: Sequence[MethodStudy]) -> list[str]:
             attempts = (study.advance(runner, slot) for study in sorted(studies, key=lambda each: len(each.trials())))
             if (result := next(filter(None, attempts), None)) is None:
                 time.sleep(WAIT_SECONDS)
-            elif result["status"] == "unfinished" and result["error"]:
-                errors.append(f"A trial of '{result['method']}' was stopped: {result['error']}")
+            elif result.status == "unfinished" and result.error:
+                errors.append(f"A trial of '{result.method}' was stopped: {result.error}")
 
     if left := sum(study.trials_left() for study in studies):
         runner.bars.expect(left)

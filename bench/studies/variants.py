@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bench.experiments.experiment import flatten, parse_value
-from bench.experiments.spec import Kind
+from bench.experiments.experiment import parse_value
+from bench.runs.settings import flatten
+from bench.runs.spec import Kind
 from methods.errors import UserError, suggest
 
 MAX_COMBINATIONS = 256

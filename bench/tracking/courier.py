@@ -12,7 +12,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
 
-from bench.running.process import POLL_SECONDS, child_command, worker_environment
+from bench.processes import POLL_SECONDS, child_command, worker_environment
 from bench.tracking.destination import Destination
 from bench.tracking.entries import Point
 
@@ -75,7 +75,7 @@ class Courier:
         return [folder for folder, count in self.sent.items() if self.written.get(folder) != count]
 
     def _feed(self, pipe: IO[bytes]) -> None:
-        with suppress(BrokenPipeError), pipe:
+        with suppress(OSError), pipe:
             for order in iter(self.orders.get, None):
                 pipe.write(json.dumps(order).encode() + b"\n")
                 pipe.flush()

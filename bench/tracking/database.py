@@ -19,7 +19,8 @@ def create_database(path: Path) -> None:
     """Elsewhere first: MLflow builds it in dozens of migrations, and cannot open one that was killed among them."""
     with tempfile.TemporaryDirectory() as scratch:
         new = Path(scratch) / "new.db"
-        MlflowClient(database_uri(new))
+        # MLflow keeps its connections for as long as the process lives, and Windows cannot delete an open file.
+        MlflowClient(database_uri(new))._tracking_client.store.engine.dispose()
         # SQLite would replay a deleted database's journal into this one.
         path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
         with atomic_file(path) as file:

@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bench.experiments import folder as files
 from bench.files import digest
-from bench.running.lock import is_taken
+from bench.runs import folder as files
+from bench.runs.lock import is_taken
+from bench.runs.record import Record
 from bench.tracking.studies import Study, Trial, find_trial, trial_folder
 
 Point = tuple[int, str, float]
@@ -39,6 +40,8 @@ class Entry:
     """None for a study."""
     outcome: str | None = None
     """A digest of what a finished run found, without its clocks."""
+    origin: str | None = None
+    """Tells this go at the run from those of other machines."""
     parent: "Entry | None" = None
     points: list[Point] = field(default_factory=list)
 
@@ -61,30 +64,29 @@ class Entry:
 
 def read_entry(folder: Path, live: Iterable[Point] = ()) -> Entry | None:
     """None if there is nothing to mirror. `live` are points that may not have reached the folder yet."""
-    result = files.read_result(folder)
-    if result is None or result["kind"] == "truth":
+    record = files.find_record(folder)
+    if record is None or record.kind == "truth":
         return None
-    finished = result["status"] == "finished"
-    metrics = _numbers(result["metrics"])
+    metrics = _numbers(record.metrics)
     changed = int((folder / files.RESULT).stat().st_mtime * 1000)
     started = changed - int(1000 * sum(value for name, value in metrics.items() if name.endswith("_seconds")))
-    experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or result.get("experiment") or "ogl-bench"
-    study, trial = find_trial(folder.parent, result["id"])
-    found = {name: value for name, value in metrics.items() if not name.endswith(("_seconds", "_memory_bytes"))}
-    settings = {f"{part}.{name}": value for part, values in result["config"].items() for name, value in values.items()}
-    points = [*files.read_curves(folder), *(() if finished else live)]
+    experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or record.experiment or "ogl-bench"
+    study, trial = find_trial(folder.parent, record.id)
+    settings = {f"{part}.{name}": value for part, values in record.config.items() for name, value in values.items()}
+    points = [*files.read_curves(folder), *(() if record.finished else live)]
     return Entry(
-        key=result["id"] if re.fullmatch(r"[0-9a-f]+", result["id"]) else digest(result["id"]),
+        key=record.id if re.fullmatch(r"[0-9a-f]+", record.id) else digest(record.id),
         experiment=experiment,
-        name=f"{result['method']}, seed {result['seed']}" if trial is None else f"trial {trial['number']}",
-        status=_status(folder, result, trial),
-        params=_texts({"method": result["method"], "seed": result["seed"], **settings}),
-        tags=_tags(result, trial),
+        name=f"{record.method}, seed {record.seed}" if trial is None else f"trial {trial['number']}",
+        status=_status(folder, record, trial),
+        params=_texts({"method": record.method, "seed": record.seed, **settings}),
+        tags=_tags(record, trial),
         metrics=metrics,
         started=started,
         changed=changed,
         folder=folder,
-        outcome=digest([found, result.get("selected")]) if finished else None,
+        outcome=record.outcome,
+        origin=record.origin,
         parent=None if study is None else _study_entry(folder.parent, study, experiment, started),
         points=[(step, CURVE_PREFIX + _name(name), value) for step, name, value in points if math.isfinite(value)],
     )
@@ -107,21 +109,21 @@ def _study_entry(out: Path, study: Study, experiment: str, started: int) -> Entr
     )
 
 
-def _status(folder: Path, result: dict[str, Any], trial: Trial | None) -> str:
+def _status(folder: Path, record: Record, trial: Trial | None) -> str:
     if trial is not None and trial["state"] == "pruned":
         return "KILLED"
-    if result["status"] != "unfinished":
-        return "FINISHED" if result["status"] == "finished" else "FAILED"
+    if record.status != "unfinished":
+        return "FINISHED" if record.status == "finished" else "FAILED"
     return "RUNNING" if is_taken(folder) else "KILLED"
 
 
-def _tags(result: dict[str, Any], trial: Trial | None) -> dict[str, str]:
-    provenance = dict(result.get("provenance") or {})
+def _tags(record: Record, trial: Trial | None) -> dict[str, str]:
+    provenance = dict(record.provenance)
     tags = {
-        **{name: result.get(name) for name in ("kind", "protocol", "selected", "tuning_trials")},
-        ERROR_TAG: result.get("error"),
-        "data": result["data"]["name"],
-        "table": (result.get("table") or {}).get("name"),
+        **{name: getattr(record, name) for name in ("kind", "protocol", "selected", "tuning_trials")},
+        ERROR_TAG: record.error,
+        "data": record.data.name,
+        "table": record.table and record.table.name,
         "mlflow.source.name": "oglbench",
         "mlflow.source.git.commit": provenance.pop("commit", None),
         "trial": trial and trial["number"],

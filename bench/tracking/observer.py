@@ -8,7 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from bench.experiments.spec import RunSpec
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
 from bench.tracking.courier import Courier
 from bench.tracking.destination import URI_VARIABLE, Destination
 from bench.tracking.entries import Point, read_entry
@@ -41,7 +42,7 @@ class MlflowObserver:
             self.seen.add(folder)
             self._send(folder, event["curves"], urgent=False)
 
-    def ended(self, spec: RunSpec, folder: Path, result: dict[str, Any]) -> None:
+    def ended(self, spec: RunSpec, folder: Path, record: Record) -> None:
         self._send_if_new(folder)
 
     def close(self) -> None:

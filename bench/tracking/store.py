@@ -11,7 +11,7 @@ from bench.tracking.destination import Destination
 from bench.tracking.entries import ERROR_TAG, Entry, Point
 
 KEY_TAG, OUTCOME_TAG, WRITER_TAG = "oglbench.id", "oglbench.outcome", "oglbench.writer"
-PARENT_TAG = "mlflow.parentRunId"
+ORIGIN_TAG, PARENT_TAG = "origin", "mlflow.parentRunId"
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 """Tells MLflow's pages that the experiment holds training runs, and not traces."""
 
@@ -39,7 +39,10 @@ class Store:
         if OUTCOME_TAG not in run.data.tags:
             self._fill(run, entry, tags)
         elif entry.outcome is None:
-            return run_id  # finished in another folder, or by another command since this entry was read
+            return run_id  # finished in a copy of the folder, or by another command since this entry was read
+        elif run.data.tags.get(ORIGIN_TAG) != entry.origin:
+            # It holds the same results from another machine, whose hardware and versions it keeps.
+            tags = {name: value for name, value in tags.items() if name not in run.data.tags and name != ORIGIN_TAG}
         if ERROR_TAG in run.data.tags and ERROR_TAG not in tags:
             self.client.delete_tag(run_id, ERROR_TAG)
         if entry.outcome is not None:
@@ -62,15 +65,19 @@ class Store:
     def _find_or_create(self, entry: Entry, tags: dict[str, str]) -> Run:
         experiment_id = self._experiment(entry.experiment)
         query = f"tags.`{KEY_TAG}` = '{entry.key}'"
-        kept = None
-        for run in self.client.search_runs([experiment_id], query, order_by=["attributes.start_time ASC"]):
-            # A twin comes from machines that raced. Another outcome means that the run was done anew.
-            outdated = entry.outcome is not None and run.data.tags.get(OUTCOME_TAG, entry.outcome) != entry.outcome
-            if kept is not None or outdated:
-                self.client.delete_run(run.info.run_id)
-            else:
-                kept = run
-        return kept or self.client.create_run(experiment_id, entry.started, tags | {KEY_TAG: entry.key}, entry.name)
+        found = self.client.search_runs([experiment_id], query, order_by=["attributes.start_time ASC"])
+        own = [run for run in found if run.data.tags.get(ORIGIN_TAG) == entry.origin]
+        if entry.outcome is None:
+            alike = own[:1] + [run for run in own[1:] if OUTCOME_TAG not in run.data.tags]
+        else:
+            # A finished run with another outcome is a repeat, as on other hardware, and counts too.
+            alike = [run for run in found if run.data.tags.get(OUTCOME_TAG) == entry.outcome]
+            alike += [run for run in own if OUTCOME_TAG not in run.data.tags]
+        for twin in alike[1:]:
+            self.client.delete_run(twin.info.run_id)
+        return next(iter(alike), None) or self.client.create_run(
+            experiment_id, entry.started, tags | {KEY_TAG: entry.key}, entry.name
+        )
 
     def _experiment(self, name: str) -> str:
         destination = self.destination

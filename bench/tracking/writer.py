@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
+from bench.processes import take_standard_input
 from bench.tracking.destination import Destination
 from bench.tracking.entries import Point, read_entry
 
@@ -44,9 +45,9 @@ class Writer:
         self.read: Counter[str] = Counter()
         self.guard, self.urgent, self.closed = threading.Lock(), threading.Event(), threading.Event()
 
-    def listen(self, lines: Iterable[str]) -> None:
+    def listen(self, lines: Iterable[bytes]) -> None:
         try:
-            for order in (json.loads(line) for line in lines if line.endswith("\n")):
+            for order in (json.loads(line) for line in lines if line.endswith(b"\n")):
                 with self.guard:
                     self.pending.setdefault(order["folder"], []).extend(order["curves"])
                     self.read[order["folder"]] += 1
@@ -123,11 +124,11 @@ def main() -> None:
     reports, sys.stdout = sys.stdout.fileno(), sys.stderr
 
     def report(line: dict[str, Any]) -> None:
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             os.write(reports, json.dumps(line).encode() + b"\n")
 
     writer = Writer(Destination.of(Path(sys.argv[1])), report)
-    threading.Thread(target=writer.listen, args=(sys.stdin,), daemon=True).start()
+    threading.Thread(target=writer.listen, args=(take_standard_input(),), daemon=True).start()
     writer.serve()
     # Everything is written, and unloading MLflow would keep the command waiting.
     os._exit(0)

@@ -37,7 +37,7 @@ class TrainSettings(Settings):
     steps: int | None = setting(None, "training steps; replaces epochs", ge=1, le=100_000_000)
     batch_size: int = setting(64, "images in a step", ge=2, le=65_536)
     crop: bool = setting(True, "crop at random after padding; short runs learn faster without")
-    lr: float = setting(0.1, "first rate of the cosine schedule", gt=0, tune=Range(0.02, 0.5, log=True))
+    lr: float = setting(0.1, "first rate of the cosine schedule", gt=0, tune=Range(0.02, 0.5, log=True), miniature=0.1)
     final_lr: float = setting(0.001, "last rate of the cosine schedule", ge=0)
     momentum: float = setting(0.9, "Nesterov momentum", ge=0, lt=1)
     weight_decay: float = setting(5e-4, "decay of the weights in use", ge=0, tune=Range(1e-5, 2e-3, log=True))

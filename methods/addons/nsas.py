@@ -13,9 +13,9 @@ from methods.settings import Range, Settings, setting
 
 class NSASSettings(Settings):
     beta: float = setting(0.5, "β, the archive's share of the loss", ge=0, lt=1, tune=Range(0.1, 0.9))
-    archive: int = setting(2, "M, the archived paths that train in each step", ge=1, le=1000)
-    window: int = setting(50, "recent samples from which the archive is chosen", ge=1, le=1000)
-    neighbours: int = setting(10, "nearest samples that a path's novelty is measured against", ge=1)
+    archive: int = setting(2, "M, the archived paths that train in each step", ge=1, le=1000, miniature=2)
+    window: int = setting(50, "recent samples from which the archive is chosen", ge=1, le=1000, miniature=8)
+    neighbours: int = setting(10, "nearest samples that a path's novelty is measured against", ge=1, miniature=3)
 
     @model_validator(mode="after")
     def _the_window_can_fill_the_archive(self) -> Self:

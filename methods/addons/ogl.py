@@ -16,6 +16,7 @@ _TUNED: dict[str, Tunable] = {
     "unit": ("tensor", "operation", "filter"),
     "strength": Range(0.1, 1.0),
 }
+_IN_MINIATURE = {"rank": 3, "refresh": 3, "warmup": 2}
 
 
 class _Checked(Settings):
@@ -37,7 +38,8 @@ def _settings(**preset: Any) -> type[Settings]:
     for field in fields(ogl.Settings):
         tune = None if field.name in preset else _TUNED.get(field.name)
         default = preset.get(field.name, field.default)
-        declared[field.name] = field.type, setting(default, field.metadata["description"], tune=tune)
+        about = setting(default, field.metadata["description"], tune=tune, miniature=_IN_MINIATURE.get(field.name))
+        declared[field.name] = field.type, about
     return create_model("OGLSettings", __base__=_Checked, **declared)
 
 

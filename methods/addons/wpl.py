@@ -9,7 +9,9 @@ from methods.settings import Range, Settings, setting
 
 class WPLSettings(Settings):
     alpha: float = setting(100.0, "α, the weight of the penalty", ge=0, tune=Range(1.0, 1e4, log=True))
-    interval: int = setting(10, "steps between renewals of the anchor and of F", ge=2, tune=Range(2, 100, log=True))
+    interval: int = setting(
+        10, "steps between renewals of the anchor and of F", ge=2, tune=Range(2, 100, log=True), miniature=3
+    )
     fisher_decay: float = setting(0.1, "share of the old F that a renewal keeps", ge=0, lt=1)
 
 

@@ -21,8 +21,8 @@ class ENASSettings(RandomPickSettings):
     tanh_constant: float = setting(2.5, "bounds the controller's logits", gt=0)
     entropy_weight: float = setting(1e-4, "weight of entropy in the reward", ge=0, tune=Range(1e-5, 1e-1, log=True))
     baseline_decay: float = setting(0.99, "decay of the mean reward, for each sample", ge=0, lt=1)
-    updates: int = setting(50, "controller updates after each epoch", ge=1, le=100_000)
-    samples: int = setting(20, "paths in a controller update", ge=1, le=10_000)
+    updates: int = setting(50, "controller updates after each epoch", ge=1, le=100_000, miniature=2)
+    samples: int = setting(20, "paths in a controller update", ge=1, le=10_000, miniature=3)
 
 
 class Samples(NamedTuple):

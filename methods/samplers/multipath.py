@@ -7,7 +7,7 @@ from methods.settings import setting
 
 
 class MultipathSettings(RandomPickSettings):
-    paths: int = setting(3, "uniform paths in a step; nsas runs 1 + nsas.archive", ge=1, le=1000)
+    paths: int = setting(3, "uniform paths in a step; nsas runs 1 + nsas.archive", ge=1, le=1000, miniature=3)
 
 
 class Multipath(RandomNAS):

@@ -1,11 +1,11 @@
 from pathlib import Path
 
 import pytest
-import torch
 
-from bench.experiments.experiment import bundled_names, flatten, load_experiment, parse_assignments
+from bench.experiments.experiment import bundled_names, load_experiment, parse_assignments
 from bench.experiments.plan import Planner, check_settings
 from bench.reports.records import load_runs
+from bench.runs.settings import flatten
 from methods.errors import UserError
 from tests import tiny
 
@@ -126,14 +126,14 @@ def test_a_published_run_keeps_its_identity_and_its_row(real_data):
         Planner("cpu").plan(experiment.updated(settings={"train.crop": crop}))[0] for crop in (True, False)
     )
     (run,) = load_runs([folder]).runs
-    assert (same.id, same.protocol, flatten(same.config)) == (run.id, run.protocol, run.settings)
-    assert uncropped.id != run.id and uncropped.protocol != run.protocol
+    assert (same.first_id, same.protocol, flatten(same.config)) == (run.id, run.protocol, run.settings)
+    assert uncropped.first_id != run.id and uncropped.protocol != run.protocol
 
 
 def test_only_runs_on_a_gpu_read_its_settings(monkeypatch):
     experiment = load_experiment("demo").updated("randomnas", [0], {"data.table": "none", "train.precision": "fp32"})
     for device, count in (("cpu", 1), ("cuda", 2)):
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        monkeypatch.setattr("bench.experiments.plan.resolve_device", str)
         plans = (Planner(device).plan(experiment.updated(settings={"gpu.fast": fast})) for fast in (True, False))
         assert len({spec.id for (spec,) in plans}) == count
 

@@ -10,6 +10,7 @@ from bench.measuring.settings import EvaluationSettings
 from bench.measuring.smoothing import smoothed
 from bench.running.execute import execute
 from bench.running.progress import ProgressBars
+from bench.runs.record import Record
 from bench.space.architecture import ALL, index, parse
 from bench.space.subsets import is_for_tuning
 from tests import tiny
@@ -48,10 +49,10 @@ def test_neither_measuring_nor_the_table_changes_a_bit(tmp_path, method):
 )
 def test_a_run_that_is_stopped_again_and_again_ends_with_the_same_record(tmp_path, method, kind):
     (spec,) = tiny.plan(method, kind=kind)
-    expected = execute(spec, tmp_path / "whole")
+    expected = execute(spec, tmp_path / "whole").document()
     ticks = itertools.count(1)
     for attempts in range(1, 30):  # noqa: B007
-        result = execute(spec, tmp_path / "pieces", should_stop=lambda: next(ticks) % 3 == 0)
+        result = execute(spec, tmp_path / "pieces", should_stop=lambda: next(ticks) % 3 == 0).document()
         if result["status"] != "unfinished":
             break
     assert attempts > 2
@@ -104,8 +105,8 @@ def test_a_smoothed_score_ranks_and_picks_over_the_whole_space(tmp_path):
 def test_a_run_on_the_gpus_fast_path_scores_the_same_and_says_if_it_was_eager(tmp_path, capsys, method, is_eager):
     (spec,) = tiny.plan(method, {"train.precision": "fp64", "evaluation.batch_size": 32})
     fast = replace(spec, config=spec.config | {"gpu": {"fast": True, "compile": False}})
-    _, result = (execute(each, tmp_path / each.id) for each in (spec, fast))
+    _, result = (execute(each, tmp_path / each.id).document() for each in (spec, fast))
     pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / each.id / "scores.csv") for each in (spec, fast)))
     assert (result["metrics"]["compile_seconds"] > 0) != is_eager
-    ProgressBars(shown=True).ended(fast, tmp_path, result)
+    ProgressBars(shown=True).ended(fast, tmp_path, Record(**result))
     assert ("runs eagerly, since it watches" in capsys.readouterr().err) == is_eager

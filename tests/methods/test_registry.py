@@ -82,7 +82,7 @@ def test_an_edit_takes_effect_at_once_and_changes_the_digest_but_a_move_does_not
 def test_the_digest_covers_the_file_of_a_base_class(folder):
     (folder / "child.py").write_text("from my_methods import Mine\nclass Child(Mine): ...")
     before = load_part("child.py:Child").source
-    (folder / "my_methods.py").write_text(PLUG_IN + "# edited")
+    (folder / "my_methods.py").write_text(PLUG_IN + "EDITED = True")
     assert load_part("child.py:Child").source != before
 
 

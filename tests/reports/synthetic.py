@@ -7,6 +7,7 @@ import numpy as np
 
 from bench.files import digest
 from bench.reports.records import Run
+from bench.runs.spec import RunSpec
 from bench.space.architecture import ALL, to_string
 
 CELLS = [to_string(cell) for cell in ((3, 3, 3, 1, 3, 3), (3, 2, 3, 1, 3, 2), (2, 3, 3, 1, 1, 3))]
@@ -36,7 +37,8 @@ def result(method, seed, tau=None, *, settings=(), metrics=(), **fields):
         "table": TABLE,
         **fields,
     }
-    return {"id": digest(document), **document, "metrics": {"kendall_tau": tau, **dict(metrics)}}
+    spec = RunSpec(device="cpu", **{key: value for key, value in document.items() if key in RunSpec.__annotations__})
+    return {"id": spec.id, **document, "metrics": {"kendall_tau": tau, **dict(metrics)}}
 
 
 def results(method, taus, **options):
@@ -54,7 +56,8 @@ def in_memory(documents):
 
 def save(folder, documents):
     """Write a run folder for each document, and return them."""
-    paths = [folder / document["id"] for document in documents]
+    # Repeats of one run lie in folders of their own.
+    paths = [folder / f"{document['id']}-{digest(document)[:6]}" for document in documents]
     for path, document in zip(paths, documents, strict=True):
         path.mkdir(parents=True, exist_ok=True)
         (path / "result.json").write_text(json.dumps(document))

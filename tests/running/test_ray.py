@@ -140,8 +140,8 @@ def test_a_run_that_always_loses_its_worker_is_given_up(runner_on, monkeypatch):
     monkeypatch.setattr(remote.RayPool, "_attempt", die)
     with runner_on({"far": a_node()}) as runner:
         (result,) = runner.run(plan())
-    assert result["status"] == "unfinished"
-    assert "attempt 4 of 4. Its process ended with status -9" in result["error"]
+    assert result.status == "unfinished"
+    assert "attempt 4 of 4. Its process ended with status -9" in result.error
 
 
 def test_a_wrong_address_is_refused_without_starting_ray(tmp_path):

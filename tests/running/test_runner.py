@@ -4,11 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from filelock import Timeout
 
-from bench.experiments import folder as files
 from bench.running.local import LocalPool
-from bench.running.lock import run_lock
 from bench.running.options import Options
 from bench.running.runner import Runner
+from bench.runs import folder as files
+from bench.runs.lock import run_lock
+from bench.runs.record import Record
 from methods.errors import UserError
 from tests.running.tiny import plan, wait_until
 
@@ -26,13 +27,13 @@ def work(monkeypatch):
         folder.mkdir(exist_ok=True)
         try:
             with run_lock(folder, timeout=0):
-                if finished := files.finished_result(folder):
+                if finished := files.finished_record(folder):
                     return finished
                 launch.done.append(spec.seed)
                 launch.devices.append(spec.device)
                 launch.during(spec, should_stop)
-                result = files.new_result(spec) | ({} if should_stop() else {"status": "finished"})
-                files.write_result(folder, result)
+                result = Record.begun(spec, status="unfinished" if should_stop() else "finished")
+                files.write_record(folder, result)
                 return result
         except Timeout:
             return None
@@ -48,11 +49,11 @@ def run(specs, out, **options):
 
 
 def statuses(results):
-    return [result["status"] for result in results]
+    return [result.status for result in results]
 
 
 def test_shards_do_each_run_once_and_a_rerun_does_none(specs, work, tmp_path):
-    assert [[each["seed"] for each in run(specs, tmp_path, shard=f"{i}/2")] for i in (0, 1)] == [[0, 2, 4], [1, 3]]
+    assert [[each.seed for each in run(specs, tmp_path, shard=f"{i}/2")] for i in (0, 1)] == [[0, 2, 4], [1, 3]]
     assert run(specs, tmp_path, shard="7/8") == []
     assert statuses(run(specs, tmp_path)) == ["finished"] * 5
     assert work.done == [0, 2, 4, 1, 3]
@@ -91,17 +92,17 @@ def test_a_run_that_meets_a_fault_of_the_machine_does_not_stop_the_others(specs,
     (tmp_path / specs[1].folder_name).write_text("a file in the folder's place")
     results = run(specs[:3], tmp_path)
     assert statuses(results) == ["finished", "unfinished", "finished"]
-    assert specs[1].folder_name in results[1]["error"]
+    assert specs[1].folder_name in results[1].error
 
 
 def test_runs_are_spread_over_the_cards(specs, work, tmp_path, monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("bench.running.local.usable_cards", lambda: [0, 2])
     assert LocalPool("cuda", Options(tmp_path)).slots(1) == 2
     assert LocalPool("cuda:1", Options(tmp_path, gpus_per_run=0.3)).slots(1) == 3
     pool = LocalPool("cuda", Options(tmp_path, gpus_per_run=0.5))
     for slot in range(pool.slots(1)):
         pool.launch(specs[slot], tmp_path / str(slot), slot, print, lambda: False)
-    assert work.devices == ["cuda:0", "cuda:1", "cuda:0", "cuda:1"]
+    assert work.devices == ["cuda:0", "cuda:2", "cuda:0", "cuda:2"]
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 import psutil
 from mlflow import MlflowClient
 
-from bench.experiments import folder as files
 from bench.running.execute import execute
-from bench.running.lock import is_taken
 from bench.running.options import Options
 from bench.running.runner import Runner
+from bench.runs import folder as files
+from bench.runs.lock import is_taken
 from tests.running.tiny import SETTINGS, bits, plan, saved_step, wait_until
 from tests.tracking.stored import all_runs, curves_in_folder, curves_in_mlflow
 
@@ -67,7 +67,7 @@ def test_ctrl_c_and_kills_end_with_the_same_bits_and_one_mlflow_run(tmp_path):
         command.kill()
         wait_until(lambda: all(map(has_ended, children)))
     assert not is_taken(folder)
-    assert files.read_result(folder)["status"] == "unfinished"
+    assert files.find_record(folder).status == "unfinished"
 
     def kill_the_worker(event):
         for child in psutil.Process().children():
@@ -76,7 +76,7 @@ def test_ctrl_c_and_kills_end_with_the_same_bits_and_one_mlflow_run(tmp_path):
                     child.kill()
 
     with Runner(Options(folder.parent, "cpu", progress=False)) as runner:
-        assert "ended with status -9" in runner.run_one(spec, 0, kill_the_worker)["error"]
+        assert "ended with status -9" in runner.run_one(spec, 0, kill_the_worker).error
         runner.run([spec])
 
     execute(spec, tmp_path / "whole")

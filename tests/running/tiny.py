@@ -45,6 +45,12 @@ def bits(folder):
     }
 
 
+def contents(folder):
+    """Of the files that are not hidden, at any depth."""
+    paths = (path for path in folder.rglob("[!.]*") if path.is_file() and not path.parent.name.startswith("."))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
 def saved_step(folder):
     """The last step in curves.csv, which is written after each checkpoint."""
     lines = (folder / "curves.csv").read_text().splitlines()[1:] if (folder / "curves.csv").exists() else []

@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from bench.cli import main
-from bench.experiments import folder as files
 from bench.running.execute import execute
 from bench.running.local import LocalPool
+from bench.runs import folder as files
+from bench.runs.record import Record
 from tests.tiny import TINY, random_table
 
 
@@ -66,21 +67,21 @@ class Formula:
 
     def launch(self, spec, folder, slot, listener, should_stop):
         self.launched.append(spec)
-        result, lr, curves = files.new_result(spec), spec.config["train"]["lr"], []
-        files.write_result(folder, result)
+        result, lr, curves = Record.begun(spec), spec.config["train"]["lr"], []
+        files.write_record(folder, result)
         for step in range(1, 5):
             if error := self.before_step(spec, step):
-                return result | {"error": error}
+                return result.updated(error=error)
             curves.append((step, "panel_tau", self.tau(lr) * step / 4))
             listener({"phase": "training", "done": step, "total": 4, "curves": curves[-1:]})
             if should_stop():
                 return result
         if lr > 0.3:
-            result |= {"status": "failed", "error": "The loss is nan."}
+            result = result.updated(status="failed", error="The loss is nan.")
         else:
-            result |= {"status": "finished", "metrics": {"valid_kendall_tau": self.tau(lr)}}
+            result = result.updated(status="finished", metrics={"valid_kendall_tau": self.tau(lr)})
         files.write_curves(folder, curves)
-        files.write_result(folder, result)
+        files.write_record(folder, result)
         self.ended.append(spec)
         return result
 
@@ -89,5 +90,7 @@ class Formula:
 def formula(monkeypatch):
     formula = Formula()
     monkeypatch.setattr(LocalPool, "launch", formula.launch)
+    # Nothing is trained here, so the code's fingerprint may follow the settings without a miniature for each trial.
+    monkeypatch.setattr("bench.jobs.fingerprints._run_once", lambda kind, classes, settings: settings)
     monkeypatch.setattr("bench.studies.tuning.WAIT_SECONDS", 0.01)
     return formula

@@ -5,8 +5,9 @@ import pytest
 
 import bench
 import ogl
-from bench.experiments.experiment import flatten, load_experiment
+from bench.experiments.experiment import load_experiment
 from bench.experiments.plan import Planner
+from bench.runs.settings import flatten
 from bench.studies.ablation import plan_ablation
 from bench.studies.variants import parse_vary, read_variants
 from methods.errors import UserError

@@ -1,8 +1,9 @@
 """Run folders and studies, made without training."""
 
-from bench.experiments import folder as files
-from bench.experiments.spec import RunSpec
 from bench.files import write_json
+from bench.runs import folder as files
+from bench.runs.record import Record
+from bench.runs.spec import RunSpec
 
 CURVES = [(step, name, 1 / step) for step in (1, 2, 3) for name in ("train_loss", "peak_drop")]
 METRICS = {"kendall_tau": 0.5, "peak_drop": 7.0, "tau_top20": None, "train_seconds": 60.0}
@@ -17,7 +18,7 @@ def write_run(out, spec=None, status="finished", curves=CURVES, **fields):
     spec = spec or make_spec()
     folder = out / spec.folder_name
     metrics = METRICS if status == "finished" else {}
-    files.write_result(folder, files.new_result(spec) | {"status": status, "metrics": metrics} | fields)
+    files.write_record(folder, Record.begun(spec, **{"status": status, "metrics": metrics} | fields))
     files.write_curves(folder, curves)
     if status == "finished":
         files.write_scores(folder, [("cell", 1, 1, 1, 1)])

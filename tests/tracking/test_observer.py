@@ -7,9 +7,9 @@ import typer
 from typer.testing import CliRunner
 
 from bench.cli import tracking
-from bench.running.lock import run_lock
 from bench.running.options import Options
 from bench.running.runner import Runner
+from bench.runs.lock import run_lock
 from bench.tracking import courier, observer, writer
 from bench.tracking.destination import Destination
 from bench.tracking.entries import read_entry

@@ -1,11 +1,12 @@
 import math
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 from mlflow import MlflowClient, MlflowException
 
-from bench.running.lock import run_lock
+from bench.runs.lock import run_lock
 from bench.tracking import database
 from bench.tracking.destination import Destination
 from bench.tracking.entries import read_entry
@@ -92,7 +93,7 @@ def test_a_failed_run_says_why(out, client):
     assert (run.info.status, run.data.tags["error"]) == ("FAILED", "The loss is nan")
 
 
-def test_a_run_done_again_replaces_the_old_one_only_if_it_found_something_else(out, client):
+def test_a_run_done_again_joins_the_old_one_only_if_it_found_something_else(out, client):
     first = put(write_run(out))
     ended = client.get_run(first).info.end_time
     assert put(write_run(out, status="unfinished")) == first
@@ -100,8 +101,29 @@ def test_a_run_done_again_replaces_the_old_one_only_if_it_found_something_else(o
     assert put(write_run(out, metrics=METRICS | {"train_seconds": 1.0})) == first
     assert client.get_run(first).info.end_time == ended
     put(write_run(out, metrics=METRICS | {"kendall_tau": 0.9}))
-    assert [run.data.metrics["kendall_tau"] for run in all_runs(client)] == [0.9]
-    assert client.get_run(first).info.lifecycle_stage == "deleted"
+    assert sorted(run.data.metrics["kendall_tau"] for run in all_runs(client)) == [0.5, 0.9]
+
+
+@pytest.mark.parametrize(("tau", "expected"), [(0.9, [0.5, 0.9]), (0.5, [0.5])])
+def test_two_machines_that_do_one_run_at_once_keep_their_own_curves_and_results(out, client, tau, expected):
+    machines = {
+        "here": (0.5, CURVES),
+        "there": (tau, [(step, name, value * tau / 0.5) for step, name, value in CURVES]),
+    }
+    store = Store(Destination(out))
+    for status in ("unfinished", "finished", "finished"):
+        for name, (found, curves) in machines.items():
+            fields = {"metrics": METRICS | {"kendall_tau": found}} if status == "finished" else {}
+            put(write_run(out / name, None, status, curves, provenance={"origin": name}, **fields), store=store)
+    runs = sorted(all_runs(client), key=lambda run: run.data.metrics["kendall_tau"])
+    assert [run.data.metrics["kendall_tau"] for run in runs] == expected
+    for run in runs:
+        assert curves_in_mlflow(client, run) == sorted(machines[run.data.tags["origin"]][1])
+
+
+def test_the_scratch_database_is_closed_before_it_is_deleted(tmp_path):
+    database.create_database(tmp_path / "mlflow.db")
+    assert not [link for link in Path("/proc/self/fd").glob("*") if "new.db" in os.path.realpath(link)]
 
 
 def test_twins_from_a_race_are_reduced_to_the_older(out, client):

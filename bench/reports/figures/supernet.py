@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.experiments.folder import SCORES
 from bench.reports.document import Figure
 from bench.reports.figures.canvas import (
     GREY,
@@ -24,6 +23,7 @@ from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.tables import References
 from bench.reports.truth import table_at_hand
+from bench.runs.folder import SCORES
 from bench.space import architecture
 from methods.errors import UserError
 

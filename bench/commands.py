@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from bench.data.images import identify_images
-from bench.data.table import save_trained_table, trained_table_path
-from bench.experiments import folder as files
+from bench.data.trained import SavedTable, save_table
 from bench.experiments.experiment import Experiment, load_experiment
-from bench.experiments.spec import Kind
 from bench.running.options import Options
-from bench.running.runner import Result, Runner
+from bench.running.runner import Runner
+from bench.runs import folder as files
+from bench.runs.record import Record
+from bench.runs.spec import Kind
 from bench.space.architecture import Architecture, parse
 
 TRUTH_SEEDS = (0, 1, 2)
-TRUTH_FILE = "table.json"
 
 
 def prepare(
@@ -34,28 +34,26 @@ def prepare(
     return loaded, Options(default_out if out is None else Path(out).expanduser(), **options)
 
 
-def run_experiment(experiment: Experiment, options: Options, kind: Kind) -> list[Result]:
+def run_experiment(experiment: Experiment, options: Options, kind: Kind) -> list[Record]:
     runner = Runner(options)
     specs = runner.planner.plan(experiment, kind)
     with runner:
         return runner.run(specs)
 
 
-def train_truth(experiment: Experiment, options: Options) -> tuple[list[Result], Path | None]:
-    """The runs, and the table's file once the runs of all shards are finished."""
+def train_truth(experiment: Experiment, options: Options) -> tuple[list[Record], SavedTable | None]:
+    """The runs, and the table once the runs of all shards are finished."""
     runner = Runner(options)
     specs = runner.planner.plan(experiment, "truth")
     with runner:
         results = runner.run(specs)
     rows: dict[Architecture, dict[int, tuple[float, float]]] = {}
     for spec in specs:
-        if (result := files.finished_result(runner.folder(spec))) is None:
+        if (record := files.finished_record(runner.folder(spec))) is None:
             return results, None
-        for cell, (valid, test) in result["rows"].items():
+        for cell, (valid, test) in (record.rows or {}).items():
             rows.setdefault(parse(cell), {})[spec.seed] = round(valid, 3), round(test, 3)
     config = specs[0].config
     images = identify_images(config["data"]["name"])
     settings = {"size": config["data"]["size"], "network": config["network"], "train": config["train"]}
-    for path in (options.out / TRUTH_FILE, trained_table_path(images)):
-        save_trained_table(path, images, settings, rows)
-    return results, options.out / TRUTH_FILE
+    return results, save_table(options.out, images, settings, rows)

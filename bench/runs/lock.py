@@ -4,7 +4,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bench.experiments import folder as files
+from bench.runs import folder as files
 
 LOOK_SECONDS = 0.5
 """`is_taken` holds the lock for a moment, which must not turn a worker away."""

@@ -1,5 +1,7 @@
 """The files of a run folder."""
 
+from bench.runs.record import Record
+from bench.files import set_aside
 import csv
 import io
 import json
@@ -8,36 +10,33 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bench.experiments.spec import RunSpec
+from bench.runs.spec import RunSpec
 from bench.files import write_json, write_text
 
-FORMAT = 1
 RESULT, SCORES, CURVES, CHECKPOINT, LOCK = "result.json", "scores.csv", "curves.csv", "checkpoint.pt", ".lock"
 LOG = "log.txt"
 
 
-def new_result(spec: RunSpec) -> dict[str, Any]:
-    recorded = {key: value for key, value in asdict(spec).items() if key not in ("locators", "architectures", "device")}
-    state = {"status": "unfinished", "error": None, "selected": None}
-    return {"format": FORMAT, "id": spec.id, **recorded, **state, "metrics": {}, "references": {}, "provenance": {}}
-
-
-def read_result(folder: Path) -> dict[str, Any] | None:
-    """None if there is none or it is damaged, in which case the run is done again from its checkpoint."""
+def find_record(folder: Path) -> Record | None:
+    """None if there is none that can be read."""
     try:
-        result = json.loads((folder / RESULT).read_bytes())
-    except (FileNotFoundError, ValueError):
+        return Record.parse((folder / RESULT).read_bytes())
+    except (OSError, ValueError):
         return None
-    return result if isinstance(result, dict) and {"status", "metrics"} <= result.keys() else None
 
 
-def finished_result(folder: Path) -> dict[str, Any] | None:
-    result = read_result(folder)
-    return result if result is not None and result["status"] == "finished" else None
+def finished_record(folder: Path) -> Record | None:
+    record = find_record(folder)
+    return record if record is not None and record.finished else None
 
 
-def write_result(folder: Path, result: dict[str, Any]) -> None:
-    write_json(folder / RESULT, result)
+def write_record(folder: Path, record: Record) -> None:
+    write_json(folder / RESULT, record.document())
+
+
+def clear(folder: Path) -> None:
+    """Make the run start anew. Its files stay, under other names."""
+    set_aside([folder / name for name in (CHECKPOINT, RESULT, SCORES, CURVES)], "replaced")
 
 
 def write_scores(folder: Path, rows: Iterable[Iterable[Any]]) -> None:
