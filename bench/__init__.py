@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from methods.errors import UserError
 
 if TYPE_CHECKING:
-    from bench.api import ablate, forget, query, report, run, truth, tune
+    from bench.api import ablate, forget, report, run, truth, tune
+    from bench.reports.lookup import query
     from bench.reports.predictions import score
     from bench.tracking.mirror import mirror
 
 __all__ = ["UserError", "ablate", "forget", "mirror", "query", "report", "run", "score", "truth", "tune"]
-_ELSEWHERE = {"score": "bench.reports.predictions", "mirror": "bench.tracking.mirror"}
+_ELSEWHERE = {"query": "bench.reports.lookup", "score": "bench.reports.predictions", "mirror": "bench.tracking.mirror"}
 
 
 def __getattr__(name: str) -> Any:

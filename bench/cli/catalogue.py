@@ -7,22 +7,41 @@ import typer
 
 from bench.cli.options import AsJson
 
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        metavar="index|digits|naslib",
+        help="What numbers mean: the official index, a digit for each edge of the string, or NASLib's six numbers.",
+    ),
+]
+
 
 def query(
-    arch: Annotated[str, typer.Argument(metavar="ARCH", help="An architecture string, in quotes.")],
+    arch: Annotated[
+        str,
+        typer.Argument(
+            metavar="ARCH", help="A cell, in quotes: the benchmark's string, xautodl's or NNI's form, or numbers."
+        ),
+    ],
     dataset: Annotated[
         str, typer.Option(help="digits, or your own images, for a table other than NAS-Bench-201.")
     ] = "cifar10",
     table: Annotated[str, typer.Option(help="A table file, or auto for the data set's own.")] = "auto",
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Look up the ground truth of one architecture."""
     from bench.data import table as tables
+    from bench.space.architecture import to_string
+    from bench.space.encodings import read_cell
 
-    found = tables.query(arch, dataset, table)
+    text = to_string(read_cell(arch, encoding))
+    found = tables.query(text, dataset, table)
     if as_json:
         typer.echo(json.dumps(found))
         return
+    if text != arch:
+        typer.echo(text)
     typer.echo(f"{'':<12}{'valid':>8}{'test':>8}")
     for name, accuracy in found.items():
         typer.echo(f"{name:<12}{accuracy['valid']:>8.3f}{accuracy['test']:>8.3f}")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from bench.cli.catalogue import Encoding
 from bench.cli.options import AsJson
 
 
@@ -40,17 +41,28 @@ def report(
 
 def score(
     file: Annotated[
-        Path, typer.Argument(help="CSV, JSON or Parquet with the columns arch and score; higher is better.")
+        Path, typer.Argument(help="Cells and their scores as CSV, JSON, Parquet, .npy or .npz; higher is better.")
     ],
     dataset: Annotated[str, typer.Option(help="cifar10, cifar100, imagenet16, digits or your own images.")] = "cifar10",
     table: Annotated[str, typer.Option(help="A table file, or auto for the data set's own.")] = "auto",
+    encoding: Encoding = None,
+    arch_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of the cells.", show_default="arch")
+    ] = None,
+    score_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column, or JSON key, of the scores.", show_default="score")
+    ] = None,
+    missing_last: Annotated[
+        bool, typer.Option("--missing-last", help="Rank cells whose score is blank or NaN last, and do not stop.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure anyone's predictions against the ground truth, beside the reference rows."""
     from bench.reports.formats import markdown
+    from bench.reports.prediction_files import Reading
     from bench.reports.predictions import assess
 
-    assessment = assess(file, dataset, table)
+    assessment = assess(file, Reading(dataset, encoding, arch_column, score_column, missing_last), table)
     if as_json:
         typer.echo(json.dumps(assessment.summary(), indent=1, allow_nan=False))
     else:

@@ -19,6 +19,7 @@ from bench.data.official import OFFICIAL
 from bench.files import write_text
 from bench.space import architecture
 from bench.space.architecture import Architecture
+from bench.space.encodings import read_cell
 from methods.errors import UserError
 
 FORMAT = 1
@@ -68,9 +69,12 @@ def load_table(data_name: str, choice: str = "auto") -> Table:
     return table
 
 
-def query(arch: str, data_name: str = "cifar10", choice: str = "auto") -> dict[str, dict[str, float]]:
+def query(
+    arch: object, data_name: str = "cifar10", choice: str = "auto", encoding: str | None = None
+) -> dict[str, dict[str, float]]:
     """The validation and test accuracy of one architecture, on each data set for which the table has it."""
-    position = architecture.index(architecture.parse(arch))
+    cell = read_cell(arch, encoding)
+    position = architecture.index(cell)
     table = load_table(data_name, choice)
     found = {
         name: {"valid": float(table.valid[name][position]), "test": float(table.test[name][position])}
@@ -78,7 +82,8 @@ def query(arch: str, data_name: str = "cifar10", choice: str = "auto") -> dict[s
         if not math.isnan(table.test[name][position])
     }
     if not found:
-        raise UserError(f"The table '{table.name}' lacks {arch}. Ask for another architecture, or use another table.")
+        text = architecture.to_string(cell)
+        raise UserError(f"The table '{table.name}' lacks {text}. Ask for another architecture, or use another table.")
     return found
 
 

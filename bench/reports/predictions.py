@@ -1,7 +1,6 @@
 """The leaderboard's metrics and reference rows, for predictions that come from anyone's code."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from bench.measuring.ranking import Metrics, mean_pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
 from bench.reports import metrics, notes
 from bench.reports.document import Block, Bullets, Code, Document, Table, Text
-from bench.reports.prediction_files import read_predictions
+from bench.reports.prediction_files import Reading, read_predictions
 from bench.reports.tables import reference_cells
 from bench.space.architecture import ALL, index, to_string
 from methods.errors import UserError
@@ -23,7 +22,7 @@ LABEL = "predictions"
 
 @dataclass(frozen=True)
 class Assessment:
-    """`picks` share the highest score. `unmatched` counts the architectures that the table lacks."""
+    """`picks` share the highest score. `unmatched` counts the cells that the table lacks, and `last` those at -inf."""
 
     dataset: str
     table: GroundTruth
@@ -31,6 +30,7 @@ class Assessment:
     references: dict[str, Metrics]
     picks: list[str]
     unmatched: int
+    last: int
 
     def frame(self) -> pd.DataFrame:
         rows = {LABEL: self.measured, **self.references}
@@ -39,7 +39,13 @@ class Assessment:
     def summary(self) -> dict[str, Any]:
         table = {"name": self.table.name, "digest": self.table.digest, "is_nas_bench_201": self.table.is_nas_bench_201}
         about = {"dataset": self.dataset, "table": table, "unmatched": self.unmatched, "tied_picks": len(self.picks)}
-        return {**self.measured, "selected": self.picks[0], **about, "references": self.references}
+        return {
+            **self.measured,
+            "selected": self.picks[0],
+            **about,
+            "ranked_last": self.last,
+            "references": self.references,
+        }
 
     def document(self) -> Document:
         shown = [metrics.TAU, *metrics.TAU_BOUNDS, metrics.SPEARMAN, metrics.TOP_TAU, metrics.EQUAL_SIZE_TAU]
@@ -49,6 +55,8 @@ class Assessment:
             remarks.append(
                 [f"{len(self.picks):,} architectures share that score, and the pick's figures are their mean."]
             )
+        if self.last:
+            remarks.append([f"Tied for last, with minus infinity or no score: {self.last:,} architectures."])
         if self.unmatched:
             remarks.append([f"Left out, because the table lacks them: {self.unmatched:,} architectures."])
         if (self.measured["kendall_tau_high"] or 0) < 0:
@@ -68,13 +76,26 @@ class Assessment:
         return Table(caption, ["Ranker", *(metric.title for metric in shown)], own, references)
 
 
-def score(source: Path | pd.DataFrame, dataset: str = "cifar10", table: str = "auto") -> pd.DataFrame:
-    """The metrics of the predictions in the first row, then the reference rows on the same architectures."""
-    return assess(source, dataset, table).frame()
+def score(
+    source: Any,
+    dataset: str = "cifar10",
+    table: str = "auto",
+    *,
+    encoding: str | None = None,
+    arch_column: str | None = None,
+    score_column: str | None = None,
+    missing_last: bool = False,
+) -> pd.DataFrame:
+    """The metrics of the predictions in the first row, then the reference rows on the same architectures.
+
+    `source` is a file's path, or a DataFrame, Series, array, list or dictionary. The other arguments are the options
+    of `oglbench score`.
+    """
+    return assess(source, Reading(dataset, encoding, arch_column, score_column, missing_last), table).frame()
 
 
-def assess(source: Path | pd.DataFrame, dataset: str = "cifar10", table: str = "auto") -> Assessment:
-    predictions = read_predictions(source)
+def assess(source: Any, reading: Reading, table: str = "auto") -> Assessment:
+    predictions, dataset = read_predictions(source, reading), reading.dataset
     truth = load_table(dataset, table)
     # Your own images are named by their path, and their table by the short name of its only data set.
     name = dataset if dataset in truth.test else next(iter(truth.test))
@@ -90,4 +111,5 @@ def assess(source: Path | pd.DataFrame, dataset: str = "cifar10", table: str = "
         dict.fromkeys(truth.test, picks), truth
     )
     strings = [to_string(ALL[position]) for position in picks]
-    return Assessment(name, truth, measured, reference_rows(cells, truth, name), strings, len(predictions) - len(cells))
+    unmatched, last = len(predictions) - len(cells), int(np.isneginf(scores).sum())
+    return Assessment(name, truth, measured, reference_rows(cells, truth, name), strings, unmatched, last)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import bench
 from bench.data import table as tables
 from bench.data.images import load_images
 from bench.data.table import EXTRACT, find_table, load_table, query, save_trained_table, trained_table_path
@@ -69,6 +70,12 @@ def test_digits_use_the_shipped_table(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "DIGITS_TABLE", tmp_path / "shipped.json")
     save_trained_table(tmp_path / "shipped.json", load_images("digits"), {}, ROWS)
     assert query(TEXT, "digits") == {"digits": {"valid": 51.0, "test": 62.0}}
+
+
+def test_a_query_takes_a_cell_in_any_encoding(extract):
+    expected = query(TEXT)
+    assert query("301243") == query((2, 1, 3, 0, 4, 2), encoding="naslib") == expected
+    assert bench.query(301243, encoding="digits").to_dict("index") == expected
 
 
 def test_a_table_of_other_images_is_refused(own, tmp_path):
