@@ -13,7 +13,6 @@ from pathlib import Path, PurePosixPath
 from bench.data.folder import data_folder, writing_to_data_folder
 from methods.errors import UserError
 
-TIMEOUT_SECONDS = 20
 ARCHIVE_ERRORS = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
 _CHUNK_BYTES = 2**16
 
@@ -22,6 +21,12 @@ _CHUNK_BYTES = 2**16
 class Published:
     url: str
     sha256: str
+    mirrors: tuple[str, ...] = ()
+    """Addresses of the same bytes, for a file whose publisher is slow. They are tried first."""
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        return (*self.mirrors, self.url)
 
     @property
     def name(self) -> str:
@@ -36,9 +41,9 @@ def fetch_all(files: Collection[Published]) -> None:
     """Download those files that the data folder lacks. A failure names all that are still missing."""
     for file in files:
         if not file.path.is_file():
-            with _staging(file.name) as staging:
+            with _locked(file.name) as folder:
                 if not file.path.is_file():  # another process may have fetched it while we waited
-                    _download(file, staging, files).replace(file.path)
+                    _download(file, folder / f".{file.name}.download", files)
 
 
 def read_published(file: Published) -> bytes:
@@ -81,11 +86,18 @@ def unpack(archive: Path, target: Path, names: Collection[str]) -> None:
 
 
 @contextmanager
-def _staging(name: str) -> Iterator[Path]:
-    """An empty folder for work on one file, held by one process at a time."""
+def _locked(name: str) -> Iterator[Path]:
+    """The data folder, for work on one file by one process at a time."""
     from filelock import FileLock
 
     with writing_to_data_folder() as folder, FileLock(folder / f".{name}.lock"):
+        yield folder
+
+
+@contextmanager
+def _staging(name: str) -> Iterator[Path]:
+    """An empty folder for unpacking one archive."""
+    with _locked(name) as folder:
         staging = folder / f".{name}.partial"
         shutil.rmtree(staging, ignore_errors=True)  # left by a process that was killed
         staging.mkdir()
@@ -95,31 +107,19 @@ def _staging(name: str) -> Iterator[Path]:
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _download(file: Published, staging: Path, wanted: Collection[Published]) -> Path:
-    # Imported here so that a query with its files at hand does not wait for them.
-    import pooch
-    import requests
+def _download(file: Published, partial: Path, wanted: Collection[Published]) -> None:
+    # Imported here so that a query with its files at hand does not wait for `requests`.
+    from bench.data.transfer import TransferError, transfer
 
-    from bench.data.progress import DownloadBar, byte_progress
-
-    pooch.get_logger().setLevel("WARNING")
     try:
-        with byte_progress() as progress:
-            bar = DownloadBar(progress, file.name)
-            downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=_CHUNK_BYTES, timeout=TIMEOUT_SECONDS)
-            path = Path(pooch.retrieve(file.url, f"sha256:{file.sha256}", file.name, staging, downloader=downloader))
-    except requests.HTTPError as error:
-        cause = f"the server refused ({error})"
-    except requests.RequestException as error:
-        unreachable = f"there is no network, or the server cannot be reached ({type(error).__name__})"
-        cause = "the download was interrupted" if bar.started else unreachable
-    except ValueError:
-        cause = "what arrived does not have the published checksum, so it was discarded"
-    else:
-        path.chmod(0o644)  # pooch's temporary file is private, and a data folder is often shared
-        return path
-    missing = "".join(f"\n  {other.name} from {other.url}" for other in wanted if not other.path.is_file())
-    raise UserError(
-        f"Could not download {file.name}: {cause}. Try again, or fetch by hand and put in {data_folder()} "
-        f"(OGLBENCH_DATA names another folder):{missing}"
-    )
+        transfer(file.name, file.addresses, file.sha256, partial)
+    except TransferError as error:
+        kept = f" to continue after the {partial.stat().st_size:,} bytes that arrived" if partial.exists() else ""
+        missing = "".join(
+            f"\n  {other.name} from {' or '.join(other.addresses)}" for other in wanted if not other.path.is_file()
+        )
+        raise UserError(
+            f"Could not download {file.name}: {error}. Try again{kept}, or fetch by hand and put in {data_folder()} "
+            f"(OGLBENCH_DATA names another folder):{missing}"
+        ) from error
+    partial.replace(file.path)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.data.images import identify_images
-from bench.data.official import OFFICIAL, held_archive, held_layout
+from bench.data.official import OFFICIAL, fetched_layout, held_archive, held_layout
 from bench.data.table import EXTRACT, Table, imported_table_path, load_table
 from methods.errors import UserError, suggest
 
@@ -63,7 +63,7 @@ def _absence(item: str) -> Holding | None:
         if not held_layout(source):
             if packed := held_archive(source):
                 return Holding("packed", f"{packed.archive} is unpacked on first use")
-            lacking.append(f"{source.layouts[0].folder}/")
+            lacking.append(f"{fetched_layout(source).folder}/")
         if not source.split_lists.path.is_file():
             lacking.append(source.split_lists.name)
     return Holding("missing", f"lacks {', '.join(lacking)}; run `oglbench data fetch {item}`") if lacking else None

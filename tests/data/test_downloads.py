@@ -4,14 +4,18 @@ import subprocess
 import sys
 import tarfile
 import threading
+from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from bench.data import downloads
+from bench.data import transfer
 from bench.data.downloads import fetch_all, read_published, unpack
 from methods.errors import UserError
 
 CONTENT = bytes(range(256)) * 1000
+PIECE = 2**15
 
 
 def left_behind(folder):
@@ -29,21 +33,70 @@ def test_a_file_is_fetched_once_with_progress_on_standard_error(server, data_fol
     assert "Downloading [b]list.txt" in printed.err
 
 
-def test_an_interrupted_download_leaves_nothing_and_can_be_repeated(server, data_folder):
+@pytest.mark.parametrize("compresses", [False, True])
+def test_a_download_continues_however_often_it_breaks_off(server, data_folder, compresses):
+    content = np.random.default_rng(0).bytes(10 * PIECE)
+    server.cut_after, server.compresses = PIECE, compresses
+    assert read_published(server.publish("list.txt", content)) == content
+    assert server.starts == list(range(0, 10 * PIECE, PIECE))
+    assert left_behind(data_folder) == ["list.txt"]
+
+
+@pytest.mark.parametrize("honours_ranges", [True, False])
+def test_a_later_command_continues_a_download_that_was_given_up(server, honours_ranges):
     file = server.publish("list.txt", CONTENT)
-    server.cut_at = 100_000
-    with pytest.raises(UserError, match=r"interrupted\. Try again"):
+    server.cut_at, server.honours_ranges = 3 * PIECE, honours_ranges
+    with pytest.raises(UserError, match=rf"interrupted\. Try again to continue after the {3 * PIECE:,} bytes"):
         read_published(file)
-    assert left_behind(data_folder) == []
-    server.cut_at = None
+    assert not file.path.exists()
+    server.cut_at, server.starts = None, []
     assert read_published(file) == CONTENT
+    assert server.starts == [3 * PIECE]
 
 
-def test_what_a_killed_process_left_is_not_used(server, data_folder):
-    (data_folder / ".list.txt.partial").mkdir()
-    (data_folder / ".list.txt.partial" / "tmp1234").write_bytes(CONTENT[:9])
+def test_a_busy_server_is_asked_again_for_as_long_as_bytes_arrive_in_between(server):
+    server.cut_after, server.statuses = PIECE, [503, 429, None] * 8
+    assert read_published(server.publish("list.txt", CONTENT)) == CONTENT
+    assert not server.statuses
+
+
+def test_the_pauses_grow_and_end(server, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(transfer, "PAUSES_SECONDS", (1, 4))
+    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=pauses.append))
+    server.statuses = [503] * 9
+    with pytest.raises(UserError, match=r"refused \(503"):
+        read_published(server.publish("list.txt", CONTENT))
+    assert (pauses, len(server.requests)) == ([1, 4], 3)
+
+
+def test_the_next_address_continues_what_a_mirror_began(server):
+    mirrors = (server.address("gone"), server.publish("forged", CONTENT[::-1]).url, server.publish("copy", CONTENT).url)
+    server.cut_after, server.statuses = 4 * PIECE, [None] * 4 + [503]
+    assert read_published(replace(server.publish("list.txt", CONTENT), mirrors=mirrors)) == CONTENT
+    assert server.requests == ["gone", "forged", "forged", "copy", "copy", "list.txt"]
+    assert server.starts[-1] == 4 * PIECE
+
+
+@pytest.mark.parametrize("left", [b"", CONTENT[:9], b"damaged", CONTENT, CONTENT[::-1], CONTENT * 2], ids=len)
+def test_whatever_a_killed_process_left_the_right_file_arrives(server, data_folder, left):
+    (data_folder / ".list.txt.download").write_bytes(left)
     assert read_published(server.publish("list.txt", CONTENT)) == CONTENT
     assert left_behind(data_folder) == ["list.txt"]
+
+
+def test_a_refused_range_does_not_pass_for_a_whole_file(server, data_folder):
+    (data_folder / ".list.txt.download").write_bytes(CONTENT[:9])
+    server.statuses = [416]
+    assert read_published(server.publish("list.txt", CONTENT)) == CONTENT
+
+
+def test_a_wrong_file_that_arrives_in_pieces_is_not_fetched_for_ever(server):
+    file = server.publish("list.txt", CONTENT)
+    server.files["list.txt"], server.cut_after = CONTENT[::-1], PIECE
+    with pytest.raises(UserError, match="published checksum"):
+        read_published(file)
+    assert server.starts.count(0) == 2
 
 
 def test_a_download_with_another_checksum_is_discarded(server, data_folder):
@@ -66,7 +119,7 @@ def test_no_network_names_every_missing_file_its_address_and_its_place(server, d
 
 
 def test_a_silent_server_is_given_up(server, monkeypatch):
-    monkeypatch.setattr(downloads, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(transfer, "TIMEOUT_SECONDS", 0.05)
     given_up = threading.Event()
     server.before_answer, server.cut_at = lambda: given_up.wait(10), 0
     with pytest.raises(UserError, match="cannot be reached"):

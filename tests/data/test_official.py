@@ -1,11 +1,14 @@
 """The official formats on miniature sets written here, and on the real CIFAR-10."""
 
+import hashlib
 import json
 import os
 import pickle
+import re
 import shutil
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,7 +36,9 @@ class Miniature:
             self.positions = [train, *(test[positions] for positions in lists.values())]
         text = json.dumps({key: ["int", list(map(str, positions))] for key, positions in lists.items()})
         split_lists = server.publish(self.source.split_lists.name, text.encode())
-        small = replace(self.source, train_count=TRAIN, test_count=TEST, checksums=(), split_lists=split_lists)
+        small = replace(
+            self.source, train_count=TRAIN, test_count=TEST, checksums=(), file_md5s=(), split_lists=split_lists
+        )
         monkeypatch.setitem(OFFICIAL, name, small)
 
     def write(self, root, form=0):
@@ -83,13 +88,37 @@ def test_a_held_folder_or_archive_gives_the_listed_images(miniature, data_folder
     assert server.requests == [small.source.split_lists.name]
 
 
-def test_first_use_downloads_and_later_use_does_not(miniature, server, tmp_path):
-    small = miniature("cifar100")
-    archive = small.pack(tmp_path)
-    OFFICIAL["cifar100"] = replace(OFFICIAL["cifar100"], download=server.publish(archive.name, archive.read_bytes()))
-    small.check(load_images("cifar100"))
-    small.check(load_images("cifar100"))
-    assert server.requests == ["cifar-100-binary.tar.gz", "cifar100-test-split.txt"]
+@pytest.mark.parametrize(("name", "failing"), [("cifar10", 0), ("cifar10", 2), ("cifar100", 0), ("cifar100", 1)])
+def test_first_use_downloads_from_the_first_address_that_works(miniature, server, tmp_path, name, failing):
+    small = miniature(name)
+    archive, download = small.pack(tmp_path, 1), OFFICIAL[name].download
+    paths = [address.removeprefix(server.address("")) for address in download.addresses]
+    published = server.publish(paths[failing], archive.read_bytes())
+    OFFICIAL[name] = replace(OFFICIAL[name], download=replace(download, sha256=published.sha256))
+    small.check(load_images(name))
+    small.check(load_images(name))
+    assert server.requests == [*paths[: failing + 1], small.source.split_lists.name]
+    assert paths[-1] == archive.name
+
+
+def test_imagenet16_has_its_publishers_sums():
+    publisher = pytest.importorskip("xautodl")
+    source = (Path(publisher.__file__).parent / "datasets" / "DownsampledImageNet.py").read_text()
+    ours = OFFICIAL["imagenet16"]
+    assert list(zip(ours.layouts[0].files, ours.file_md5s, strict=True)) == re.findall(r'"(\w+)", "(\w{32})"', source)
+
+
+def test_one_changed_pixel_of_imagenet16_is_found(miniature, data_folder):
+    small = miniature("imagenet16")
+    folder = small.write(data_folder)
+    sums = tuple(hashlib.md5((folder / name).read_bytes()).hexdigest() for name in small.source.layouts[0].files)
+    OFFICIAL["imagenet16"] = replace(OFFICIAL["imagenet16"], file_md5s=sums)
+    small.check(load_images("imagenet16"))
+    shutil.rmtree(folder)
+    small.images[TRAIN - 1, 0, 0, 0] ^= 1
+    small.write(data_folder)
+    with pytest.raises(UserError, match=f"train_data_batch_10 is corrupt: its MD5 .* {sums[9]}"):
+        load_images("imagenet16")
 
 
 def test_digest_follows_the_pixels_and_not_the_format_or_size(miniature, data_folder):
@@ -128,7 +157,7 @@ def test_damaged_files_are_named(miniature, data_folder, form, damage, message):
 def test_missing_data_is_never_replaced_by_other_data(server, data_folder):
     with pytest.raises(UserError, match="404") as caught:
         load_images("cifar10")
-    assert all(text in str(caught.value) for text in (server.address("cifar-10-binary.tar.gz"), str(data_folder)))
+    assert all(text in str(caught.value) for text in (server.address("cifar-10-python.tar.gz"), str(data_folder)))
     with pytest.raises(UserError, match=r"lacks train_data_batch_1.*NATS-Bench"):
         load_images("imagenet16")
 
