@@ -1,10 +1,13 @@
 """The `oglbench` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
+import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+import bench
 from bench.cli import catalogue, data, reports, studies, tracking, training
 from methods.errors import UserError
 
@@ -31,7 +34,25 @@ app.command("list")(catalogue.list_)
 app.add_typer(data.app, name="data")
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"oglbench {bench.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options that come before a command."""
+
+
 def main() -> None:
+    # A pipe on Windows lacks Greek letters, among others. Standard error already escapes what it cannot write.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Last, so that `module:Class` finds a plug-in in the working directory and no file there hides a library.
     sys.path.append(os.curdir)
     try:

@@ -32,7 +32,9 @@ def report(
         raise typer.BadParameter("effects are always paired with the bare sampler. Leave out --baseline.")
     document = effects_document(folders) if effects else report_document(folders, format, baseline)
     if not as_json:
-        typer.echo(publish(document, out, format), nl=False)
+        text = publish(document, out, format)
+        # Markdown is read in the terminal. The others are files for other programs, which expect UTF-8.
+        typer.echo(text if format == "md" else text.encode(), nl=False)
         return
     if out is not None:
         publish(document, out, format)
