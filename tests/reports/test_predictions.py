@@ -180,7 +180,7 @@ def test_what_pandas_writes_is_read_back_exactly(tmp_path_factory, scores, separ
         ("a.csv", "Proxies, first try\n" + NAMED.to_csv(sep=";", decimal=",", index=False), r"cell \(or net\)"),
         ("a.csv", f"{A},1\n{B},2", "no line names its columns"),
         ("a.csv", "arch,score\n333132,1\n000011,2", "row 3: The number 000011 could mean several cells"),
-        ("a.json", json.dumps(PROXIES), r"--score-column id \(or zen, nwot\)"),
+        ("a.json", json.dumps(PROXIES), r"--score-column nwot \(or id, zen\)"),
         ("a.json", BY_DATASET, "no scores for cifar10. .* one of: cifar100, imagenet16"),
         ("a.npy", saved(np.save, WHOLE[1:]), "15,624 scores and no architectures"),
         ("a.npy", saved(np.save, np.zeros((2, 2, 2))), "shape"),

@@ -88,7 +88,10 @@ def _offer(sheet: Sheet, reading: Reading, *, ask_cells: bool, ask_scores: bool)
         lacking.append(reading.arch_names[0])
         offers.append(_option("--arch-column", "architectures", names))
     if ask_scores:
-        names = [name.removesuffix(f".{SCORE}") for name, first in firsts.items() if is_number(first)]
+        numeric = sorted(
+            (name for name in firsts if is_number(firsts[name])), key=lambda name: resembles_cell(firsts[name])
+        )
+        names = [name.removesuffix(f".{SCORE}") for name in numeric]
         lacking.append(reading.score_names[0])
         offers.append(_option("--score-column", "scores", _outermost(names)))
     held = _few(_outermost(list(firsts)))
