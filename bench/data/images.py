@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from bench.data.digits import load_digits
 from bench.data.labelled import Images, Split
 from bench.data.official import OFFICIAL, load_official
-from bench.data.own import assemble
+from bench.data.own import assemble, listing
 from bench.data.own_folder import read_folder
 from bench.data.own_npz import read_npz
 from bench.data.resizing import SIDE_MULTIPLE
 from methods.errors import UserError, suggest
 
-__all__ = ["NAMES", "Images", "Split", "identify_images", "load_images"]
+__all__ = ["NAMES", "Images", "Split", "describe", "identify_images", "load_images"]
 
 NAMES = ("digits", *OFFICIAL)
 
@@ -36,3 +38,15 @@ def load_images(name: str, size: int | None = None) -> Images:
 def identify_images(name: str) -> Images:
     """The images at the smallest size, which every set allows and which leaves the digest as it is."""
     return load_images(name, SIDE_MULTIPLE)
+
+
+def describe(images: Images) -> str:
+    """The classes and counts that were read from the user's files, and what was not read. Empty for other sets."""
+    if not images.class_names:
+        return ""
+    splits = {"train": images.train, "valid": images.valid, "test": images.test}
+    counts = np.bincount(np.concatenate([split.labels for split in splits.values()]))
+    classes = listing([f"{name} ({count:,})" for name, count in zip(images.class_names, counts, strict=True)])
+    sizes = ", ".join(f"{len(split):,} {name}" for name, split in splits.items())
+    left_out = f" Left out: {'; '.join(images.left_out)}." if images.left_out else ""
+    return f"Read {images.classes:,} classes: {classes}.\nImages: {sizes}.{left_out}"

@@ -33,6 +33,10 @@ class Images:
     """Black pixels added on each side before a random crop."""
     digest: str
     """Identifies the source images, labels and split, whatever their size in memory and their path."""
+    class_names: tuple[str, ...] = ()
+    """By label, for the user's own images."""
+    left_out: tuple[str, ...] = ()
+    """A phrase for each kind of thing among the user's files that was not read."""
 
 
 def checksum(*arrays: np.ndarray) -> str:

@@ -1,37 +1,26 @@
 """Own images as arrays in one .npz file."""
 
-import re
 import zipfile
 import zlib
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from bench.data.labelled import checksum
-from bench.data.own import SPLIT_NAMES, Part, require_room
+from bench.data.own import Part, Stored, fingerprint, listing, require_room
+from bench.data.own_keys import assign_keys, refuse_unread_splits
 from bench.data.resizing import average_down, target_shape
 from methods.errors import UserError
 
 MAX_CHANNELS = 4
 _DAMAGE = (OSError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
-_ROLES = dict.fromkeys(("x", "images", "image", "imgs", "img", "data", "inputs", "arr0"), "images") | dict.fromkeys(
-    ("y", "labels", "label", "targets", "target", "arr1"), "labels"
-)
-_KEYS = {
-    spelling: (split, role)
-    for split_word, split in {"": "train", **SPLIT_NAMES}.items()
-    for role_word, role in _ROLES.items()
-    for spelling in (split_word + role_word, role_word + split_word)
-}
-"""The split and role of each known key, written in lower case and without separators."""
-_EXAMPLE = (
-    "Save them like np.savez(path, x=images, y=labels), or as x_train, y_train, x_valid, y_valid, x_test, y_test."
-)
 
 
-def read_npz(path: Path, size: int | None) -> dict[str, Part]:
-    arrays = _read_arrays(path)
+def read_npz(path: Path, size: int | None) -> Stored:
+    arrays, others = _read_arrays(path)
+    refuse_unread_splits(path, [found["images"][1] for found in arrays.values()], others)
     planes = {split: _as_planes(path, *found["images"]) for split, found in arrays.items()}
     shapes = {array.shape[1:] for array in planes.values()}
     if len(shapes) > 1:
@@ -41,23 +30,28 @@ def read_npz(path: Path, size: int | None) -> dict[str, Part]:
     in_unit_range = all(array.max() <= 1 for array in planes.values())
     parts = {}
     for split, found in arrays.items():
-        pixels = _as_bytes(path, found["images"][0], planes[split], in_unit_range)
+        key = found["images"][0]
+        pixels = _as_bytes(path, key, planes[split], in_unit_range)
         classes = _as_classes(path, *found["labels"], len(pixels))
-        parts[split] = Part(average_down(pixels, shape), classes, checksum(pixels))
-    return parts
+        fingerprints = np.array([fingerprint(image) for image in pixels])
+        parts[split] = Part(average_down(pixels, shape), classes, checksum(pixels), fingerprints, f"{key}[{{}}]".format)
+    return Stored(parts, [f"other arrays ({listing(list(others))})"] if others else [])
 
 
-def _read_arrays(path: Path) -> dict[str, dict[str, tuple[str, np.ndarray]]]:
-    """The key and the array for each split and role."""
+def _read_arrays(path: Path) -> tuple[dict[str, dict[str, tuple[str, np.ndarray]]], dict[str, np.ndarray]]:
+    """The key and the array for each split and role, and the other arrays by their keys."""
     try:
         with zipfile.ZipFile(path) as archive:
             byte_count = sum(member.file_size for member in archive.infolist())
         require_room(path, byte_count, "Save fewer or smaller images, as uint8.")
         with np.load(path, allow_pickle=False) as file:
-            return {
+            splits = assign_keys(path, file.files)
+            arrays = {
                 split: {role: (key, np.asarray(file[key])) for role, key in keys.items()}
-                for split, keys in _assign_keys(path, file.files).items()
+                for split, keys in splits.items()
             }
+            assigned = {key for keys in splits.values() for key in keys.values()}
+            return arrays, {key: _array_unless_pickled(file, key) for key in file.files if key not in assigned}
     except _DAMAGE as error:
         raise UserError(f"{path} cannot be read as an .npz file: {error}. Save it again with np.savez.") from error
     except ValueError as error:
@@ -67,16 +61,11 @@ def _read_arrays(path: Path) -> dict[str, dict[str, tuple[str, np.ndarray]]]:
         ) from error
 
 
-def _assign_keys(path: Path, keys: list[str]) -> dict[str, dict[str, str]]:
-    splits: dict[str, dict[str, str]] = {}
-    for key in keys:
-        if meaning := _KEYS.get(re.sub(r"[\W_]", "", key.lower())):
-            split, role = meaning
-            if (other := splits.setdefault(split, {}).setdefault(role, key)) != key:
-                raise UserError(f"In {path} both '{other}' and '{key}' could be the {split} {role}. Keep one of them.")
-    if "arr_2" in keys or not splits or any(len(roles) < 2 for roles in splits.values()):
-        raise UserError(f"The keys of {path} ({', '.join(keys)}) do not pair images with labels. {_EXAMPLE}")
-    return splits
+def _array_unless_pickled(file: NpzFile, key: str) -> np.ndarray:
+    try:
+        return np.asarray(file[key])
+    except ValueError:
+        return np.array(None)
 
 
 def _as_planes(path: Path, key: str, array: np.ndarray) -> np.ndarray:
