@@ -1,6 +1,11 @@
 PYTHON ?= python3
+# An index with another build of PyTorch, such as $(CPU_INDEX).
+TORCH_INDEX ?=
+CPU_INDEX := https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
+INSTALL := $(BIN)/python -m pip install --constraint requirements.lock
+OLDEST_PYTHON := $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
+NEW_ENOUGH := import sys; sys.exit(sys.version_info < tuple(map(int, "$(OLDEST_PYTHON)".split("."))))
 report = $(BIN)/oglbench report --out results/$1 $2 > /dev/null
 
 .PHONY: demo test speed gpu results lock
@@ -38,8 +43,23 @@ results: .venv/installed
 lock: .venv/installed-dev
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock
 
+# A working .venv is kept, since PyTorch is large. Any other is cleared, since venv would leave its old Python in place.
 .venv/installed: pyproject.toml requirements.lock
-	$(PYTHON) -m venv .venv
+	@if ! $(BIN)/python -c 'import pip; $(NEW_ENOUGH)' 2> /dev/null; then \
+		if ! $(PYTHON) -c '$(NEW_ENOUGH)'; then \
+			echo "Python $(OLDEST_PYTHON) or newer is needed, and '$(PYTHON) --version' says: $$($(PYTHON) --version 2>&1)" >&2; \
+			echo "Name another one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+			exit 1; \
+		fi; \
+		echo "Making a new .venv with $(PYTHON)."; \
+		$(PYTHON) -m venv --clear .venv; \
+	fi
+ifeq ($(TORCH_INDEX),)
+	@echo "Installing into .venv. On Linux, PyTorch and its CUDA libraries take several gigabytes the first time."
+	@echo "Without an NVIDIA card, a far smaller build will do: make $(MAKECMDGOALS) TORCH_INDEX=$(CPU_INDEX)"
+else
+	$(INSTALL) --no-deps --index-url $(TORCH_INDEX) torch
+endif
 	$(INSTALL) --editable .
 	touch $@
 
