@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,7 +18,7 @@ from bench.data.official import OFFICIAL
 from bench.files import write_text
 from bench.space import architecture
 from bench.space.architecture import Architecture
-from bench.space.encodings import read_cell
+from bench.space.encodings import positions_of_strings, read_cell
 from methods.errors import UserError
 
 FORMAT = 1
@@ -165,7 +164,7 @@ def _read_extract() -> Table:
 
 
 def _build(name: str, is_nas_bench_201: bool, columns: Mapping[str, Accuracies]) -> Table:
-    valid, test, positions, state = {}, {}, _positions(), hashlib.sha256()
+    valid, test, positions, state = {}, {}, positions_of_strings(), hashlib.sha256()
     for data_name, rows in columns.items():
         if not rows:
             continue
@@ -177,12 +176,6 @@ def _build(name: str, is_nas_bench_201: bool, columns: Mapping[str, Accuracies])
         valid[data_name], test[data_name] = both
         state.update(data_name.encode() + both.tobytes())
     return Table(name, state.hexdigest()[:16], is_nas_bench_201, valid, test)
-
-
-@cache
-def _positions() -> dict[str, int]:
-    """Much quicker than parsing each of a table's strings."""
-    return {architecture.to_string(cell): position for position, cell in enumerate(architecture.ALL)}
 
 
 def _save(path: Path, header: dict[str, Any], rows: Mapping[Architecture, Any]) -> None:

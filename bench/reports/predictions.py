@@ -56,7 +56,7 @@ class Assessment:
                 [f"{len(self.picks):,} architectures share that score, and the pick's figures are their mean."]
             )
         if self.last:
-            remarks.append([f"Tied for last, with minus infinity or no score: {self.last:,} architectures."])
+            remarks.append([f"Architectures ranked last, for minus infinity or no score: {self.last:,}."])
         if self.unmatched:
             remarks.append([f"Left out, because the table lacks them: {self.unmatched:,} architectures."])
         if (self.measured["kendall_tau_high"] or 0) < 0:

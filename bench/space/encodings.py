@@ -1,11 +1,24 @@
 """Cells as other tools write them. Numbers that could mean two cells are read only under a named encoding."""
 
+import itertools
 import random
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from bench.space.architecture import ALL, CONV1, CONV3, EDGES, NONE, OPERATIONS, POOL, SKIP, Architecture, parse
+from bench.space.architecture import (
+    ALL,
+    CONV1,
+    CONV3,
+    EDGES,
+    NONE,
+    OPERATIONS,
+    POOL,
+    SKIP,
+    Architecture,
+    parse,
+    to_string,
+)
 from methods.errors import UserError, suggest
 
 _NASLIB_OPERATIONS = (SKIP, NONE, CONV3, CONV1, POOL)
@@ -43,6 +56,8 @@ def read_cell(value: object, encoding: str | None = None) -> Architecture:
     check_encoding(encoding)
     text = str(value).strip()
     if "~" in text:
+        if (position := positions_of_strings().get(text)) is not None:
+            return ALL[position]
         structure = _STRUCTURE.fullmatch(text.lower())
         return parse(structure[1] if structure else text)
     if edges := _NAMED_EDGE.findall(text.lower()):
@@ -76,6 +91,14 @@ def in_order(encoding: str) -> Sequence[Architecture]:
     cells = list(ALL)
     random.Random(_OFFICIAL_SEED).shuffle(cells)
     return tuple(cells)
+
+
+@cache
+def positions_of_strings() -> dict[str, int]:
+    """The position in `ALL` of each cell's string. Much quicker than parsing each of a table's or a file's."""
+    template = to_string((NONE,) * len(EDGES)).replace(OPERATIONS[NONE], "%s")
+    every = itertools.product(OPERATIONS, repeat=len(EDGES))
+    return {template % names: position for position, names in enumerate(every)}
 
 
 def _from_named_edges(text: str, edges: list[tuple[str, str, str]]) -> Architecture:

@@ -151,6 +151,22 @@ def test_digits_that_pandas_turned_into_numbers(tmp_path_factory, cells):
     assert found == {cell: row for row, cell in enumerate(cells)}
 
 
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (["1,234.5", "950", "-inf"], [1234.5, 950, -math.inf]),
+        (["1.234,5", "1.200", "-2,5e-3"], [1234.5, 1200, -0.0025]),
+        (["1,234,000", "1,234", "950"], [1234000, 1234, 950]),
+        (["1\u202f234,5", "0,125", "−3"], [1234.5, 0.125, -3]),
+        (["NA", "#N/A", "1.200"], [-math.inf, -math.inf, 1.2]),
+    ],
+)
+@pytest.mark.parametrize("separator", ",;")
+def test_numbers_as_spreadsheets_format_them(tmp_path, written, expected, separator):
+    text = FRAME.assign(score=written).to_csv(sep=separator)
+    assert list(read(tmp_path, "a.csv", text, missing_last=True).values()) == expected
+
+
 @given(
     st.dictionaries(st.sampled_from(ALL), st.floats(allow_nan=False, allow_infinity=False), min_size=1),
     st.sampled_from(",;\t"),
@@ -175,6 +191,7 @@ def test_what_pandas_writes_is_read_back_exactly(tmp_path_factory, scores, separ
         ("a.csv", f"arch,score\n{A},0,5", "row 2 has more fields"),
         ("a.csv", f"arch;score\n{A};1,234\n{B};950", "row 2: the score '1,234'"),
         ("a.csv", f"arch;score\n{A};1,5\n{B};2.5", "row 2: the score '1,5'"),
+        ("a.csv", f"arch;score\n{A};1,234\n{B};1.235", "row 2: the score '1,234'"),
         ("a.csv", "arch,score\n" + "x,1\n" * 25, "and 15 more rows"),
         ("a.csv", f"arch,accuracy\n{A},1", "no column 'score'.*\n.*--score-column accuracy"),
         ("a.csv", "Proxies, first try\n" + NAMED.to_csv(sep=";", decimal=",", index=False), r"cell \(or net\)"),

@@ -49,6 +49,7 @@ def test_a_cell_as_other_tools_write_it(written, encoding, expected):
 @given(cells)
 def test_digits_survive_the_loss_of_leading_zeros_and_are_never_taken_for_an_index(cell):
     digits = "".join(map(str, cell))
+    assert read_cell(to_string(cell)) == cell
     assert read_cell(digits, "digits") == read_cell(int(digits), "digits") == cell
     if int(digits) > 15624:
         assert read_cell(digits) == cell

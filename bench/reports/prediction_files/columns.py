@@ -60,7 +60,7 @@ def _implied_name(sheet: Sheet) -> str:
 
 
 def _pointed(sheet: Sheet, values: Sequence[Any]) -> Sequence[Any]:
-    return with_decimal_points(values) if sheet.decimal_commas else values
+    return with_decimal_points(values) if sheet.is_text else values
 
 
 def _are_measurements(values: Sequence[Any]) -> bool:
@@ -89,7 +89,8 @@ def _offer(sheet: Sheet, reading: Reading, *, ask_cells: bool, ask_scores: bool)
         offers.append(_option("--arch-column", "architectures", names))
     if ask_scores:
         numeric = sorted(
-            (name for name in firsts if is_number(firsts[name])), key=lambda name: resembles_cell(firsts[name])
+            (name for name in firsts if is_number(firsts[name]) and not is_named(name, reading.arch_names)),
+            key=lambda name: resembles_cell(firsts[name]),
         )
         names = [name.removesuffix(f".{SCORE}") for name in numeric]
         lacking.append(reading.score_names[0])

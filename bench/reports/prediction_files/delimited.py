@@ -22,7 +22,7 @@ def delimited_sheet(text: str, reading: Reading) -> Sheet:
     for separator in SEPARATORS:
         rows = _rows(text, separator)
         if header := next((fields for _, fields in rows if _names_found(fields, reading) == 2), None):
-            return _sheet(header, rows, separator)
+            return _sheet(header, rows)
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if not lines:
         raise ValueError("it is empty. Add a header, and a row for each architecture.")
@@ -40,7 +40,7 @@ def delimited_sheet(text: str, reading: Reading) -> Sheet:
             f"it starts with {lines[0][:80]!r}, and no line names its columns. Add a header such as 'arch,score', "
             "with commas, semicolons or tabs between the columns."
         )
-    return _sheet(header, (row for row in _rows(text, separator) if row[0] > -above), separator)
+    return _sheet(header, (row for row in _rows(text, separator) if row[0] > -above))
 
 
 def _rows(text: str, separator: str) -> Rows:
@@ -53,7 +53,7 @@ def _names_found(fields: list[str], reading: Reading) -> int:
     return sum(any(is_named(field.strip() or UNNAMED, names) for field in fields) for names in wanted)
 
 
-def _sheet(header: list[str], rows: Rows, separator: str) -> Sheet:
+def _sheet(header: list[str], rows: Rows) -> Sheet:
     width = max(position for position, name in enumerate(header, start=1) if name.strip())
     below = dict(rows)
     for number, fields in below.items():
@@ -67,4 +67,4 @@ def _sheet(header: list[str], rows: Rows, separator: str) -> Sheet:
         (name.strip() or UNNAMED, [fields[position] for fields in below.values()])
         for position, name in enumerate(header[:width])
     ]
-    return Sheet(columns, row_numbers=list(below), decimal_commas=separator != ",")
+    return Sheet(columns, row_numbers=list(below), is_text=True)

@@ -7,7 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_DECIMAL_POINT, _DECIMAL_COMMA = (
+    re.compile(rf"[-−+]?([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d*)([{decimal}]\d*([eE][-+]?\d+)?)?")
+    for group, decimal in (",.", ".,")
+)
+_GROUPING_SPACE = re.compile("[\u00a0\u202f]")
+_NOT_AVAILABLE = ("NA", "N/A", "#N/A")
 
 
 def is_blank(value: Any) -> bool:
@@ -15,8 +20,8 @@ def is_blank(value: Any) -> bool:
 
 
 def to_number(value: Any) -> float:
-    """NaN for a blank. Raises `ValueError` for anything else that is no number."""
-    if is_blank(value):
+    """NaN for a blank, or R's or a spreadsheet's mark for one. Any other text raises `ValueError`."""
+    if is_blank(value) or (isinstance(value, str) and value.strip().upper() in _NOT_AVAILABLE):
         return math.nan
     # A tensor prints as tensor(0.5), but knows its value.
     is_scalar = getattr(value, "ndim", None) == 0
@@ -32,10 +37,16 @@ def is_number(value: Any) -> bool:
 
 
 def with_decimal_points(scores: Sequence[str]) -> Sequence[str]:
-    """Where commas do not separate columns they mark decimals, unless they might as well group thousands."""
-    commas = [score.strip() for score in scores if "," in score]
+    """A column of text without its thousands' marks and decimal commas, unless it might be read in two ways."""
+    plain = [_GROUPING_SPACE.sub("", score) for score in scores]
+    if "," not in "".join(plain):
+        return plain
+    marked = [score.strip() for score in plain if "," in score or "." in score]
+    by_point, by_comma = (all(map(style.fullmatch, marked)) for style in (_DECIMAL_POINT, _DECIMAL_COMMA))
     # If every score looks like 1,234, both readings give the same order.
-    might_group = all(map(_THOUSANDS.fullmatch, commas)) and len(commas) < sum(not is_blank(each) for each in scores)
-    if might_group or any("." in score for score in scores):
-        return scores
-    return [score.replace(",", ".") for score in scores]
+    same_order = all("," in score for score in plain if not is_blank(score))
+    if by_point and (same_order or not by_comma):
+        return [score.replace(",", "") for score in plain]
+    if by_comma and not by_point:
+        return [score.replace(".", "").replace(",", ".") for score in plain]
+    return scores

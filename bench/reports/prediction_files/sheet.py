@@ -36,7 +36,7 @@ class Sheet:
     columns: Sequence[Column]
     keys: Sequence[Any] | None = None
     row_numbers: Sequence[int] | None = None
-    decimal_commas: bool = False
+    is_text: bool = False
 
 
 def is_named(name: object, wanted: Sequence[str]) -> bool:
