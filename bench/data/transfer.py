@@ -63,8 +63,8 @@ def _attempt(address: str, sha256: str, partial: Path, show: Callable[[int, int,
     except requests.RequestException as error:
         return f"there is no network, or the server cannot be reached ({type(error).__name__})"
     except resumable.DownloadError as error:
-        if isinstance(error.args[0], requests.HTTPError):
-            return f"the server refused ({error.args[0].response.status_code} {error.args[0].response.reason})"
+        if (response := getattr(error.args[0], "response", None)) is not None:  # it wraps the error of `requests`
+            return f"the server refused ({response.status_code} {response.reason})"
     else:
         # The library takes a refused range for a whole file, and does not check it.
         if partial.exists() and resumable.sha256(partial) == sha256:
