@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import settings
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# No test may download: a closed port on this machine answers for every real address.
+os.environ["https_proxy"] = "http://127.0.0.1:9"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -31,3 +34,28 @@ def real_data(data_folder):
     for entry in Path(REAL_DATA).iterdir():
         (data_folder / entry.name).symlink_to(entry.resolve())
     return data_folder
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Real runs, without the cost of starting a process for each. The list gets each run that is started."""
+    from bench.running.execute import execute
+
+    def launch(pool, spec, folder, slot, *hooks):
+        started.append(spec)
+        return execute(spec, folder, *hooks)
+
+    started = []
+    monkeypatch.setattr("bench.running.local.LocalPool.launch", launch)
+    return started
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch):
+    """A working directory from which plug-ins are imported, and forgotten afterwards."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from bench.cli import main
-from bench.running.execute import execute
 from bench.running.local import LocalPool
 from bench.runs import folder as files
 from bench.runs.record import Record
@@ -46,12 +45,6 @@ def command(tiny, monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return typed
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """Real runs, without the cost of starting a process for each."""
-    monkeypatch.setattr(LocalPool, "launch", lambda pool, spec, folder, slot, *hooks: execute(spec, folder, *hooks))
 
 
 class Formula:

@@ -7,6 +7,7 @@ import signal
 import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import optuna
 import pytest
@@ -328,3 +329,15 @@ def test_the_objective_depends_on_nothing_but_validation_accuracy_in_the_tuning_
     true = objectives("true", rows.get)
     assert objectives("rest", lambda cell: ((rows if is_for_tuning(cell) else noise)[cell][0], noise[cell][1])) == true
     assert objectives("fifth", lambda cell: (noise[cell][0], rows[cell][1])) != true
+
+
+def test_no_study_replaces_the_tuned_file_of_another_or_one_that_was_edited(formula, tiny):
+    def tune(methods, trials):
+        return Path(bench.tune("demo", trials, methods, **tiny).attrs["experiment"])
+
+    first, second = tune("randomnas", 1), tune("gdas", 1)
+    assert [load_experiment(file).methods for file in (first, second)] == [("randomnas",), ("gdas",)]
+    assert (tune("randomnas", 2), tune("gdas", 2)) == (first, second)
+    first.write_text(edited := first.read_text() + "# mine")
+    assert tune("randomnas", 3) not in (first, second)
+    assert first.read_text() == edited
