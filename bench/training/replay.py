@@ -20,6 +20,7 @@ from bench.space.supernet import Supernet
 from bench.training.graphs import capture
 from bench.training.hardware import compile_for_each_shape
 from methods.contract import Route
+from methods.precision import float32_roundings
 
 MOST_RECORDINGS = 4
 """Each holds the activations of a pass. The built-in methods need up to three."""
@@ -142,7 +143,8 @@ class Replay:
         if not torch.is_grad_enabled() or not (isinstance(route, Tensor) or any(live(route))):
             return None
         controls = _controls(route, chosen).to(self.supernet.bias, non_blocking=True)
-        kind = images.shape, images.dtype, controls.requires_grad
+        # A graph keeps the kernels that were chosen at its capture, with or without TF32.
+        kind = images.shape, images.dtype, controls.requires_grad, float32_roundings()
         if reason := self._obstacle(images, kind):
             if self.notice is None:
                 self.notice = f"The method runs eagerly, since it {reason}."

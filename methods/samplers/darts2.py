@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from methods.contract import Batch, Step
+from methods.precision import exact_float32
 from methods.samplers.darts import DARTS
 from methods.samplers.logits import LogitSettings
 from methods.settings import setting
@@ -48,12 +49,12 @@ class DARTS2(DARTS):
         length = torch.stack(torch._foreach_norm(slope)).norm().item()
         if length == 0:
             return direct
-        # The move is far below what bfloat16 resolves, so these two passes run in the weights' precision.
+        # The move is far below what bfloat16 and TF32 resolve, so these two passes run in the weights' full precision.
         training = training._replace(images=training.images.to(self.logits.dtype))
         epsilon = radius / length
-        with _moved(weights, slope, epsilon):
+        with exact_float32(), _moved(weights, slope, epsilon):
             ahead = self.logit_gradient(training)
-        with _moved(weights, slope, -epsilon):
+        with exact_float32(), _moved(weights, slope, -epsilon):
             behind = self.logit_gradient(training)
         return direct - group["lr"] * (ahead - behind) / (2 * epsilon)
 
