@@ -1,6 +1,8 @@
 """CUDA graphs of functions that always read and write the same tensors."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 
@@ -25,7 +27,21 @@ def capture(works: Sequence[Work], device: torch.device) -> list[Work]:
                 work()
         torch.cuda.current_stream().wait_stream(stream)
         pool, graphs = torch.cuda.graph_pool_handle(), [torch.cuda.CUDAGraph() for _ in works]
-        for work, graph in zip(works, graphs, strict=True):
-            with torch.cuda.graph(graph, pool, stream):
-                work()
+        with _no_garbage_collection():
+            for work, graph in zip(works, graphs, strict=True):
+                with torch.cuda.graph(graph, pool, stream):
+                    work()
     return [graph.replay for graph in graphs]
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Destroying an earlier trainer's graph during a capture invalidates the capture, so it is collected before."""
+    was_enabled = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
