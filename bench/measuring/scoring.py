@@ -24,8 +24,11 @@ RIDGE = 1e-3
 """The probe's penalty for each image, relative to the features' mean variance."""
 BLOCK = 20
 """Architectures that share the first cell's branches. A run cannot stop within a block."""
-STACK_VALUES = 2**26
-"""The most values in an activation of stacked batches."""
+STACK_BYTES = 2**25
+"""The most in an activation of stacked batches. Scoring holds up to about 28 of them, 18 as the first cell's branches.
+
+It does not follow the free memory, since another size of stack rounds differently.
+"""
 
 
 class Scores(NamedTuple):
@@ -58,8 +61,7 @@ class Scorer:
     @torch.inference_mode()
     def each(self, architectures: Sequence[Architecture], *, probe: bool = True) -> Iterator[Scores]:
         """The weights must not change while this is being iterated. Sorted architectures share the most work."""
-        features = self._by_batch if self.calibration is None else self._recalibrated
-        for each in features(architectures):
+        for each in self._features(architectures):
             logits = self.supernet.classify(each)
             loss = torch.nn.functional.cross_entropy(logits, self.labels).item()
             if not math.isfinite(loss):
@@ -70,23 +72,27 @@ class Scorer:
     def accuracies(self, architectures: Sequence[Architecture]) -> list[float]:
         return [scores.accuracy for scores in self.each(architectures, probe=False)]
 
-    def _by_batch(self, architectures: Sequence[Architecture]) -> Iterator[Tensor]:
-        """A block of architectures sees one batch after another, so that only that batch's branches are kept."""
-        stems = [(self.supernet.stem(images, Pass(norm)), Pass(norm)) for images, norm in self.inputs]
+    def _features(self, architectures: Sequence[Architecture]) -> Iterator[Tensor]:
+        """A block of architectures sees one batch after another, so that only that batch's activations are kept."""
         for start in range(0, len(architectures), BLOCK):
-            block, outputs = architectures[start : start + BLOCK], []
-            for stem, run in stems:
-                known: Branches = {}
-                outputs.append([self.supernet.features(stem, cell, run, known=known) for cell in block])
+            block = architectures[start : start + BLOCK]
+            if self.calibration is None:
+                outputs = [self._by_batch(block, images, Pass(norm)) for images, norm in self.inputs]
+            else:
+                norms = [Recalibration() for _ in range(1 + len(block))]
+                self._recalibrated(block, self.calibration, norms)
+                outputs = [self._recalibrated(block, images, norms) for images, _ in self.inputs]
             yield from map(torch.cat, zip(*outputs, strict=True))
 
-    def _recalibrated(self, architectures: Sequence[Architecture]) -> Iterator[Tensor]:
-        norm = Recalibration()
-        inputs = [self.calibration, *(images for images, _ in self.inputs)]
-        stems = [self.supernet.stem(images, Pass(norm.rewound())) for images in inputs]
-        for cell in architectures:
-            norm = Recalibration()
-            yield torch.cat([self.supernet.features(stem, cell, Pass(norm.rewound())) for stem in stems][1:])
+    def _by_batch(self, block: Sequence[Architecture], images: Tensor, run: Pass) -> list[Tensor]:
+        stem, known = self.supernet.stem(images, run), Branches()
+        return [self.supernet.features(stem, cell, run, known=known) for cell in block]
+
+    def _recalibrated(self, block: Sequence[Architecture], images: Tensor, norms: list[Recalibration]) -> list[Tensor]:
+        """`norms` are the stem's and then each architecture's. They keep the statistics of the first images."""
+        first, *runs = (Pass(norm.rewound()) for norm in norms)
+        stem = self.supernet.stem(images, first)
+        return [self.supernet.features(stem, cell, run) for cell, run in zip(block, runs, strict=True)]
 
 
 def _stacks(batches: Sequence[Tensor], channels: int, compiled: bool) -> Iterator[tuple[Tensor, Norm]]:
@@ -94,8 +100,8 @@ def _stacks(batches: Sequence[Tensor], channels: int, compiled: bool) -> Iterato
     norm = compile_for_each_shape(stacked_norm) if compiled else stacked_norm
     for _, alike in groupby(batches, len):
         equal = list(alike)
-        stacks = math.ceil(channels * sum(images[:, 0].numel() for images in equal) / STACK_VALUES)
-        size = math.ceil(len(equal) / stacks)
+        most = max(1, STACK_BYTES // (channels * equal[0][:, 0].nbytes))
+        size = math.ceil(len(equal) / math.ceil(len(equal) / most))
         for start in range(0, len(equal), size):
             stack = equal[start : start + size]
             yield torch.cat(stack), partial(norm, batches=len(stack))

@@ -111,7 +111,7 @@ def test_a_score_does_not_depend_on_the_architectures_around_it(starts, seed):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("recalibrated", [False, True])
 def test_stacked_batches_score_as_single_ones(device, recalibrated, monkeypatch):
-    monkeypatch.setattr(scoring, "STACK_VALUES", 4 * 64 * 30)
+    monkeypatch.setattr(scoring, "STACK_BYTES", 8 * 4 * 64 * 30)
     supernet, batches = Supernet(4, 1, 10).to(device).double(), colour_workload(device).valid.fixed_batches(94, 14)
     calibration = batches[0].images if recalibrated else None
     stacked = Scorer(supernet, batches, calibration, GpuSettings(fast=True, compile=device == "cuda"))
