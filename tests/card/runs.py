@@ -1,0 +1,106 @@
+"""Miniatures of a search and of training in turns, on any device. Each returns every number that it saw."""
+
+import io
+
+import numpy as np
+import pytest
+import torch
+
+from bench.data.images import Images, Split
+from bench.measuring.monitor import Monitor
+from bench.measuring.scoring import Scorer
+from bench.measuring.settings import MonitorSettings
+from bench.training.settings import EAGER, GpuSettings, NetworkSettings, TrainSettings
+from bench.training.trainer import Fixed, Trainer, Workload
+from methods.contract import Judge, Sampler
+from methods.registry import BUILT_IN, load_method, load_part
+
+FAST = GpuSettings(fast=True, compile=False)
+ADD_ONS = [name for name in BUILT_IN if not issubclass(load_part(name).part, Sampler)]
+METHODS = [f"randomnas+{name}" if name in ADD_ONS else name for name in BUILT_IN]
+SOONER = {"enas": {"updates": 1, "samples": 2}, "wpl": {"interval": 2}}
+STEPS = 3
+"""An epoch has two, so the last step follows the work that a method does between epochs."""
+CELLS = [(3, 2, 4, 1, 0, 2), (3, 0, 0, 2, 0, 0)]
+_split = Split(np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8), np.arange(12) % 3)
+IMAGES = Images("noise", _split, _split, _split, 3, (128.0,) * 3, (64.0,) * 3, True, 2, "")
+
+
+def parts_of(method):
+    return [(each.part, each.part.Settings(**SOONER.get(each.name, {}))) for each in load_method(method)]
+
+
+def require_the_cpus_values(device, run, parts, paths=(EAGER, FAST), **options):
+    """A plain run on the CPU, against a plain and a fast one on the device that are resumed on the way."""
+    expected = run(parts, "cpu", EAGER, resume=False, **options)
+    for gpu in paths:
+        found = run(parts, device, gpu, resume=True, **options)
+        assert found.keys() == expected.keys()
+        for name, values in expected.items():
+            assert found[name] == pytest.approx(values, rel=1e-7, abs=1e-9), (name, gpu)
+
+
+def new_trainer(parts, device, gpu, *, in_turns=False, steps=STEPS, dtype=torch.float64):
+    workload = Workload(IMAGES, torch.device(device), dtype)
+    settings = TrainSettings(batch_size=6, steps=steps)
+    return Trainer(workload, NetworkSettings(channels=2), settings, parts, 0, in_turns=in_turns, gpu=gpu)
+
+
+def through_a_file(state):
+    torch.save(state, file := io.BytesIO())
+    file.seek(0)
+    return torch.load(file, map_location="cpu", weights_only=True)
+
+
+def resumed(trainer, fresh):
+    fresh.load_state_dict(through_a_file(trainer.state_dict()))
+    return fresh
+
+
+def search(parts, device, gpu, *, resume, **options):
+    trainer = new_trainer(parts, device, gpu, **options)
+    for step in range(trainer.context.steps):
+        if resume and step == trainer.context.steps // 2:
+            trainer = resumed(trainer, new_trainer(parts, device, gpu, **options))
+        trainer.step()
+    scorer = Scorer(trainer.supernet, trainer.validation_feed.pixels.fixed_batches(12, 6), gpu=gpu)
+    merits = np.random.default_rng(0).random((6, 5))
+    pick = trainer.method.pick(Judge(lambda paths: merits[range(6), np.array(paths)].sum(1)))
+    return _state(trainer) | {"pick": pick, "scores": list(next(scorer.each([pick])))}
+
+
+def turns(add_ons, device, gpu, *, resume):
+    """The second cell shares a convolution with the first."""
+    parts = [(Fixed, CELLS[0]), *add_ons]
+    trainer = new_trainer(parts, device, gpu, in_turns=True)
+    for turn, cell in enumerate(CELLS):
+        if resume and turn == 1:
+            trainer = resumed(trainer, new_trainer(parts, device, gpu, in_turns=True))
+        trainer.method.sampler.path = cell
+        trainer.reset_momentum()
+        trainer.step(0.05)
+        for part in trainer.method.parts:
+            part.end_turn()
+    return _state(trainer)
+
+
+def monitoring(parts, device, gpu, *, resume, recalibrated):
+    trainer = new_trainer(parts, device, gpu)
+    pixels = trainer.validation_feed.pixels
+    calibration = pixels.fixed_batches(6, 6)[0].images if recalibrated else None
+    scorer = Scorer(trainer.supernet, pixels.fixed_batches(11, 4), calibration, gpu)
+    arguments = MonitorSettings(panel_points=1, lag_points=1, lags=(1,)), scorer, CELLS, None, "probe", STEPS, 0
+    monitor = Monitor(*arguments)
+    for step in range(1, STEPS + 1):
+        if resume:
+            state, monitor = through_a_file(monitor.state_dict()), Monitor(*arguments)
+            monitor.load_state_dict(state)
+        routes = trainer.step()
+        if step in monitor.due:
+            monitor.measure(step, routes[0])
+    return monitor.summary()
+
+
+def _state(trainer):
+    weights = torch.cat([weight.detach().flatten() for weight in trainer.supernet.parameters()])
+    return {"weights": weights.tolist(), **trainer.take_curves(), **trainer.costs()}
