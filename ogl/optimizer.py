@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -12,9 +12,18 @@ from torch.optim import Optimizer
 
 from ogl.move import Move
 from ogl.projection import plain_arithmetic
-from ogl.settings import Settings
+from ogl.roster import Roster
+from ogl.settings import BY_TASK_DEFAULTS, Settings
 from ogl.space import GradientSpace, add_all, refresh_all
-from ogl.units import Unit, partition
+from ogl.units import Unit
+
+# Ranks depend on the data, so `torch.compile` gets only the wrapped optimizer's step. torch.optim marks its own methods
+# with this lazy form of `torch.compiler.disable`, which would add seconds to importing the package.
+_never_compiled = torch._disable_dynamo
+
+_TWO_FORMS = """OGL needs to know what to protect. Use one of:
+    OGL(optimizer, by_task=True)             for tasks in sequence; call .end_task() after each task
+    OGL(optimizer, operations=[[...], ...])  for a supernet, with one list of parameters for each operation"""
 
 
 class OGL(Optimizer):
@@ -25,10 +34,13 @@ class OGL(Optimizer):
 
         w <- w + u - B Bᵀ u,    and then the new gradient joins the space.
 
+    Give `by_task=True` for tasks in sequence, or `operations` for a supernet.
+
     Args:
         optimizer: any torch optimizer. Its parameter groups and state are shared with the wrapper.
-        operations: one list of parameters for each operation to protect. By default each parameter is one.
-        by_task: keep the bases fixed, and let the recorded gradients join them at `end_task()`.
+        operations: one list of parameters for each operation to protect. Without it, each parameter is one.
+        by_task: keep the bases fixed, and let the recorded gradients join them at `end_task()`. This also changes
+            the defaults to `ogl.settings.BY_TASK_DEFAULTS`. If false, each gradient joins right after its step.
         seed: for `basis="random"`. The global generator is never used.
         settings: the fields of `ogl.Settings`.
     """
@@ -38,7 +50,7 @@ class OGL(Optimizer):
         optimizer: Optimizer,
         *,
         operations: Iterable[Iterable[Tensor]] | None = None,
-        by_task: bool = False,
+        by_task: bool | None = None,
         seed: int = 0,
         **settings: Any,
     ) -> None:
@@ -46,14 +58,14 @@ class OGL(Optimizer):
             raise TypeError(
                 f"OGL wraps an optimizer, not a {type(optimizer).__name__}: pass, say, torch.optim.SGD(...)"
             )
-        self.optimizer, self.by_task, self.settings = optimizer, by_task, Settings(**settings)
-        self._seeds = torch.Generator().manual_seed(seed)
-        self._protects_all = operations is None or self.settings.scope == "all"
-        self._units: list[Unit] = []
+        if operations is None and by_task is None:
+            raise ValueError(_TWO_FORMS)
+        self.optimizer, self.by_task = optimizer, bool(by_task)
+        implied = {name: value for name, value in BY_TASK_DEFAULTS.items() if by_task and name not in settings}
+        self._implied_settings = list(implied)
+        self._roster = Roster(optimizer, operations, Settings(**implied, **settings), self.by_task, seed)
         self._moves: list[Move] = []
         self._steps = 0
-        self._known_groups = 0
-        self._protect_new_groups([] if operations is None else self._checked(operations))
         # This sets up the hooks, where `Optimizer.__init__` would also make parameter groups of its own.
         super().__setstate__({})
 
@@ -64,35 +76,9 @@ class OGL(Optimizer):
     state = property(lambda self: self.optimizer.state, lambda self, state: setattr(self.optimizer, "state", state))
     defaults = property(lambda self: self.optimizer.defaults)
 
-    def _checked(self, operations: Iterable[Iterable[Tensor]]) -> list[list[Tensor]]:
-        unclaimed = {parameter for group in self.param_groups for parameter in group["params"]}
-        checked = []
-        for index, operation in enumerate(operations):
-            if isinstance(operation, Tensor):
-                raise ValueError(f"operations[{index}] is a tensor: pass a list of parameters for each operation")
-            checked.append(list(operation))
-            for parameter in checked[-1]:
-                if parameter not in unclaimed:
-                    raise ValueError(
-                        f"operations[{index}] has a parameter that is listed twice or that the optimizer does not "
-                        "hold: list each of the optimizer's parameters at most once"
-                    )
-                unclaimed.remove(parameter)
-        return checked
-
-    def _protect_new_groups(self, operations: list[list[Tensor]]) -> None:
-        groups = self.param_groups[self._known_groups :] if self._protects_all else []
-        parameters = [parameter for group in groups for parameter in group["params"]]
-        for members in partition(parameters, operations, self.settings):
-            seed = int(torch.randint(2**62, (), generator=self._seeds, device="cpu"))
-            self._units.append(Unit(members, self.settings, self.by_task, seed))
-        self._known_groups = len(self.param_groups)
-
-    def _current_units(self) -> list[Unit]:
-        """Groups may have been added since, also straight to the wrapped optimizer."""
-        if self._known_groups != len(self.param_groups):
-            self._protect_new_groups([])
-        return self._units
+    @property
+    def settings(self) -> Settings:
+        return self._roster.settings
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         self.optimizer.add_param_group(param_group)
@@ -102,16 +88,25 @@ class OGL(Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Step the wrapped optimizer, keep the step out of the spaces, and record the gradients."""
-        self._moves = []
         if closure is None:
-            self._begin(self._copy_weights(unit for unit in self._current_units() if unit.has_gradient()))
+            self._before_step()
             loss = self.optimizer.step()
         else:
             loss = self.optimizer.step(self._observed(closure))
-        with plain_arithmetic():
-            refresh_all(self._finish_moves())
-        self._steps += 1
+        self._after_step()
         return loss
+
+    @_never_compiled
+    @plain_arithmetic()
+    def _before_step(self) -> None:
+        self._moves = []
+        self._begin({unit: unit.copy_weights() for unit in self._roster.current() if unit.has_gradient()})
+
+    @_never_compiled
+    @plain_arithmetic()
+    def _after_step(self) -> None:
+        refresh_all(self._finish_moves())
+        self._steps += 1
 
     def _finish_moves(self) -> Iterator[GradientSpace]:
         """Yield each space that is due as soon as its update is corrected, while its rows are still in the cache."""
@@ -120,11 +115,6 @@ class OGL(Optimizer):
             if move.unit.space.is_due:
                 yield move.unit.space
 
-    @plain_arithmetic()
-    def _copy_weights(self, units: Iterable[Unit]) -> dict[Unit, Tensor]:
-        return {unit: unit.read(unit.parameters).clone() for unit in units}
-
-    @plain_arithmetic()
     def _begin(self, starts: dict[Unit, Tensor]) -> None:
         """Record now, since an optimizer may overwrite gradients. The bases change only after the step."""
         strength = self.settings.strength if self._steps >= self.settings.warmup else 0.0
@@ -137,26 +127,35 @@ class OGL(Optimizer):
             for move in self._moves:
                 move.correct_gradient()
 
+    @_never_compiled
+    @plain_arithmetic()
     def _observed(self, closure: Callable[[], Any]) -> Callable[[], Any]:
         """An optimizer may evaluate the closure many times in a step. The first gradient is the one recorded."""
-        starts = self._copy_weights(self._current_units())
+        self._moves = []
+        starts = {unit: unit.copy_weights() for unit in self._roster.current()}
 
         def evaluate() -> Any:
             loss = closure()
-            if self._moves:
-                with plain_arithmetic():
-                    self._correct_gradients()
-            else:
-                self._begin({unit: start for unit, start in starts.items() if unit.has_gradient()})
+            self._after_closure(starts)
             return loss
 
         return evaluate
 
+    @_never_compiled
+    @plain_arithmetic()
+    def _after_closure(self, starts: dict[Unit, Tensor]) -> None:
+        if self._moves:
+            self._correct_gradients()
+        else:
+            self._begin({unit: start for unit, start in starts.items() if unit.has_gradient()})
+
+    @_never_compiled
     @plain_arithmetic()
     def end_task(self) -> None:
         """Protect all that was recorded so far. Without `by_task`, this only brings the next refresh forward."""
-        refresh_all(unit.space for unit in self._units)
+        refresh_all(unit.space for unit in self._roster.every_unit())
 
+    @_never_compiled
     @plain_arithmetic()
     def basis(self, parameter: Tensor) -> Tensor:
         """The directions that the next step of this parameter avoids, stacked along the first dimension.
@@ -164,11 +163,12 @@ class OGL(Optimizer):
         Each has the parameter's shape, or one filter's with `unit="filter"`. With `unit="operation"` each is this
         parameter's piece of a longer direction.
         """
-        for unit in self._current_units():
+        for unit in self._roster.current():
             if any(member is parameter for member in unit.parameters):
                 return unit.directions(parameter)
         raise ValueError("this parameter has no gradient space: check `operations`, `scope` and `vectors`")
 
+    @_never_compiled
     @plain_arithmetic()
     def diagnostics(self) -> dict[str, float]:
         """Figures on the protected units that the latest step moved. Read them before the weights change again.
@@ -185,37 +185,44 @@ class OGL(Optimizer):
             "free_dimensions": fmean([move.unit.shape[-1] - move.basis.rank for move in projected] or [0]),
             "removed_share": 1 - kept / proposed if proposed else 0.0,
             "overlap": inside / applied if applied else 0.0,
-            "state_bytes": float(sum(unit.space.nbytes() for unit in self._units)),
+            "state_bytes": float(sum(unit.space.nbytes() for unit in self._roster.every_unit())),
         }
 
-    def _signature(self) -> dict[str, Any]:
-        """What must match for a saved state to mean the same here."""
-        shapes = [[list(parameter.shape) for parameter in unit.parameters] for unit in self._current_units()]
-        return {**asdict(self.settings), "by_task": self.by_task, "shapes": shapes}
-
+    @_never_compiled
     def state_dict(self) -> dict[str, Any]:
         """The wrapped optimizer's state dict, with the spaces under the key "ogl"."""
-        own = {"signature": self._signature(), "steps": self._steps, "seeds": self._seeds.get_state()}
-        return {**self.optimizer.state_dict(), "ogl": {**own, "units": [unit.state_dict() for unit in self._units]}}
+        for hook in self._optimizer_state_dict_pre_hooks.values():
+            hook(self)
+        state_dict = {**self.optimizer.state_dict(), "ogl": {**self._roster.state_dict(), "steps": self._steps}}
+        return self._passed_through(self._optimizer_state_dict_post_hooks.values(), state_dict)
 
+    @_never_compiled
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Resume bit for bit. A state of other shapes or settings is refused before anything changes."""
+        """Resume bit for bit. A state of other shapes or settings is refused before anything changes.
+
+        Settings that `by_task` chose give way to the saved ones, so that a run goes on as it began.
+        """
+        state_dict = self._passed_through(self._optimizer_load_state_dict_pre_hooks.values(), dict(state_dict))
         if "ogl" not in state_dict:
             raise ValueError("this state dict has no gradient spaces: load it into the wrapped optimizer instead")
         own = state_dict["ogl"]
-        for name, value in self._signature().items():
-            saved = own["signature"].get(name)
-            if saved != value:
-                cause = (
-                    "protected parameters of other shapes" if name == "shapes" else f"{name}={saved!r}, not {value!r}"
-                )
-                raise ValueError(f"the state dict was saved with {cause}: build the model and OGL as they were then")
+        saved_settings = {name: own["signature"][name] for name in self._implied_settings}
+        roster = self._roster.with_settings(replace(self.settings, **saved_settings))
+        roster.refuse_foreign(own)
         self.optimizer.load_state_dict({key: value for key, value in state_dict.items() if key != "ogl"})
-        for unit, state in zip(self._units, own["units"], strict=True):
-            unit.load_state_dict(state)
-        self._seeds.set_state(own["seeds"].cpu())
-        self._steps, self._moves = own["steps"], []
+        roster.load_state_dict(own)
+        self._roster, self._steps, self._moves = roster, own["steps"], []
+        for hook in self._optimizer_load_state_dict_post_hooks.values():
+            hook(self)
+
+    def _passed_through(self, hooks: Iterable[Callable[..., Any]], state_dict: dict[str, Any]) -> dict[str, Any]:
+        """Each hook may change the state dict in place, or return another."""
+        for hook in hooks:
+            if (returned := hook(self, state_dict)) is not None:
+                state_dict = returned
+        return state_dict
 
     def __getstate__(self) -> dict[str, Any]:
-        # A scheduler puts its own `step` on the instance, which is bound to this object and not to a copy.
-        return {**{name: value for name, value in vars(self).items() if name != "step"}, "_moves": []}
+        """As with any torch optimizer, a copy has neither the hooks nor what a scheduler put on the instance."""
+        kept = ("optimizer", "by_task", "_implied_settings", "_roster", "_steps")
+        return {**{name: getattr(self, name) for name in kept}, "_moves": []}

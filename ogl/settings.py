@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args, get_origin
 
+# For tasks in sequence. A layer's filters share the space of its inputs, so a few directions there shield a whole task.
+BY_TASK_DEFAULTS: dict[str, Any] = {"unit": "filter", "vectors": "freeze", "rank": 10}
+
 
 def _setting(default: Any, description: str) -> Any:
     return field(default=default, metadata={"description": description})

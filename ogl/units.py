@@ -23,27 +23,35 @@ class Unit:
         self.parameters = parameters
         self._is_lone = len(parameters) == 1
         self.freezes = first.ndim <= 1 and settings.vectors == "freeze"
-        size = sum(parameter.numel() for parameter in parameters)
+        self._size = size = sum(map(Tensor.numel, parameters))
         by_filter = settings.unit == "filter" and first.ndim > 1
         self.shape = (first.shape[0], size // first.shape[0]) if by_filter else (size,)
         self._vector_strides = (self.shape[-1], 1) if by_filter else (1,)
         self.space = GradientSpace(
             self.shape, settings, by_task=by_task, seed=seed, dtype=first.dtype, device=first.device
         )
-        self._order_entries([parameter.is_contiguous(memory_format=torch.channels_last) for parameter in parameters])
-
-    def _order_entries(self, channels_last: list[bool]) -> None:
-        """Entries go in memory order, so that a lone tensor is read and written in place."""
-        self._channels_last = channels_last
-        self._layout = torch.channels_last if channels_last[0] else torch.contiguous_format
+        # Entries go in memory order, so that a lone tensor is read and written in place.
+        self._channels_last = [parameter.is_contiguous(memory_format=torch.channels_last) for parameter in parameters]
 
     def _is_viewable(self, tensor: Tensor) -> bool:
-        return self._is_lone and tensor.dtype == self.space.dtype and tensor.is_contiguous(memory_format=self._layout)
+        if not self._is_lone or tensor.dtype != self.space.dtype:
+            return False
+        if self._channels_last[0]:
+            return tensor.is_contiguous(memory_format=torch.channels_last)
+        return tensor.is_contiguous()
 
     def has_gradient(self) -> bool:
         if self._is_lone:
             return self.parameters[0].grad is not None
         return any(parameter.grad is not None for parameter in self.parameters)
+
+    def copy_weights(self) -> Tensor:
+        if sum(map(Tensor.numel, self.parameters)) != self._size:
+            raise ValueError(
+                "a protected parameter was resized in place, and no longer fits its gradient space: "
+                "put a new nn.Parameter into the optimizer's group instead"
+            )
+        return self.read(self.parameters).clone()
 
     def gradients(self) -> list[Tensor]:
         """Dense gradients, with zeros for parameters that have none."""
@@ -90,7 +98,7 @@ class Unit:
         return {"channels_last": list(self._channels_last), "space": self.space.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._order_entries(list(state["channels_last"]))
+        self._channels_last = list(state["channels_last"])
         self.space.load_state_dict(state["space"])
 
 

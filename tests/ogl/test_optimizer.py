@@ -1,5 +1,3 @@
-import copy
-import io
 from functools import partial
 
 import numpy as np
@@ -11,9 +9,17 @@ from torch import nn
 from torch.optim import SGD, AdamW
 
 from ogl import OGL
-
-SHAPES = [(4, 3, 3, 3), (5, 4, 1, 1), (12,), (3, 20)]
-momentum_sgd = partial(SGD, lr=0.1, momentum=0.9, nesterov=True, weight_decay=0.1)
+from tests.ogl.stepping import (
+    flat,
+    momentum_sgd,
+    new_weights,
+    random_tensors,
+    resumed,
+    take_step,
+    train,
+    weights_of,
+    wrapped,
+)
 
 
 class SignDescent(torch.optim.Optimizer):
@@ -55,49 +61,9 @@ VARIANTS = [
     {"warmup": 20},
     {"control": "shrink"},
     {"by_task": True},
-    {"by_task": True, "unit": "filter", "rank": 0.25, "vectors": "freeze"},
+    {"by_task": True, "unit": "tensor", "vectors": "project"},
+    {"by_task": True, "rank": 0.25},
 ]
-
-
-def random_tensors(seed, dtype=torch.float64):
-    generator = torch.Generator().manual_seed(seed)
-    tensors = [torch.randn(shape, generator=generator).to(dtype) for shape in SHAPES]
-    return [t.contiguous(memory_format=torch.channels_last) if t.ndim == 4 else t for t in tensors]
-
-
-def new_weights(dtype=torch.float64):
-    return [nn.Parameter(tensor) for tensor in random_tensors(1000, dtype)]
-
-
-def wrapped(make_optimizer=momentum_sgd, dtype=torch.float64, **keywords):
-    weights = new_weights(dtype)
-    return OGL(make_optimizer(weights), **{"operations": [weights[:3], weights[3:]], **keywords})
-
-
-def weights_of(optimizer):
-    return [weight for group in optimizer.param_groups for weight in group["params"]]
-
-
-def take_step(optimizer, seed, idle=()):
-    """Step on the random gradients of this seed, and return how each weight moved."""
-    weights = weights_of(optimizer)
-    starts = [weight.detach().clone() for weight in weights]
-    for index, (weight, gradient) in enumerate(zip(weights, random_tensors(seed, weights[0].dtype), strict=True)):
-        weight.grad = None if index in idle else gradient
-    optimizer.step()
-    return [weight.detach() - start for weight, start in zip(weights, starts, strict=True)]
-
-
-def train(optimizer, steps):
-    for step in steps:
-        take_step(optimizer, step, idle={step % 7})
-        if step % 10 == 9 and getattr(optimizer, "by_task", False):
-            optimizer.end_task()
-    return flat(weights_of(optimizer))
-
-
-def flat(tensors):
-    return torch.cat([tensor.detach().flatten() for tensor in tensors]).double().numpy()
 
 
 def outside(vectors, earlier):
@@ -200,7 +166,7 @@ def test_vectors_can_be_frozen_or_freed(apply, unit, vectors, strength, kept):
 
 
 def test_by_task_protects_from_the_end_of_a_task_and_holds_the_basis_still():
-    optimizer, baseline = wrapped(by_task=True, vectors="freeze"), momentum_sgd(new_weights())
+    optimizer, baseline = wrapped(by_task=True, unit="tensor", rank=8), momentum_sgd(new_weights())
     for step in range(3):
         assert np.array_equal(flat(take_step(optimizer, step)), flat(take_step(baseline, step)))
     optimizer.end_task()
@@ -239,7 +205,7 @@ def test_the_basis_of_an_operation_comes_in_the_shapes_of_its_parameters():
 
 def test_a_rank_above_the_length_leaves_one_direction_to_learn_in():
     vector, scalar = nn.Parameter(torch.zeros(3)), nn.Parameter(torch.zeros(()))
-    optimizer = OGL(SGD([vector, scalar], lr=1), rank=50)
+    optimizer = OGL(SGD([vector, scalar], lr=1), by_task=False, rank=50)
     for gradient in [*torch.diag(torch.tensor([3.0, 2, 1])), torch.ones(3)]:
         vector.grad, scalar.grad = gradient, torch.ones(())
         optimizer.step()
@@ -293,38 +259,11 @@ def test_autocast_does_not_reach_the_projection():
     assert np.array_equal(inside_autocast, train(wrapped(dtype=torch.float32, unit="filter"), range(6)))
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_scheduler_drives_the_wrapped_optimizer_also_after_a_load():
-    optimizer = wrapped(partial(SGD, lr=1), strength=0)
-    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
-    take_step(optimizer, 0)
-    optimizer.load_state_dict(optimizer.state_dict())
-    scheduler.step()
-    assert_allclose(flat(take_step(optimizer, 1)), -0.5 * flat(random_tensors(1)))
-
-
-def test_a_step_hook_runs_once_and_sees_the_projected_weights():
-    optimizer, seen = wrapped(), []
-    optimizer.register_step_post_hook(lambda *_: seen.append(flat(weights_of(optimizer))))
-    final = train(optimizer, range(2))
-    assert len(seen) == 2
-    assert np.array_equal(seen[1], final)
-
-
-@pytest.mark.parametrize("through_wrapper", [True, False])
-def test_a_group_added_later_is_protected_at_its_own_rate(through_wrapper):
-    weights = new_weights()
-    optimizer = OGL(SGD(weights[:3], lr=1))
-    (optimizer if through_wrapper else optimizer.optimizer).add_param_group({"params": weights[3:], "lr": 0.5})
-    assert_allclose(take_step(optimizer, 0)[3], -0.5 * random_tensors(0)[3])
-    assert_allclose(take_step(optimizer, 0)[3], 0, atol=1e-12)
-
-
 @pytest.mark.parametrize("apply", ["update", "gradient"])
 @pytest.mark.parametrize("make_optimizer", [partial(SGD, lr=0.5), partial(torch.optim.LBFGS, lr=0.5, max_iter=3)])
 def test_a_closure_supplies_the_gradient_and_the_loss(make_optimizer, apply):
     weight = nn.Parameter(torch.zeros(6, dtype=torch.float64))
-    optimizer = OGL(make_optimizer([weight]), apply=apply)
+    optimizer = OGL(make_optimizer([weight]), by_task=False, apply=apply)
 
     def closure(target):
         optimizer.zero_grad()
@@ -344,7 +283,7 @@ def test_a_closure_supplies_the_gradient_and_the_loss(make_optimizer, apply):
 def test_sparse_gradients_work_on_the_update_alone():
     def train_embedding(apply):
         table = nn.Embedding.from_pretrained(torch.zeros(4, 2), freeze=False, sparse=True)
-        optimizer = OGL(SGD(table.parameters(), lr=1), apply=apply)
+        optimizer = OGL(SGD(table.parameters(), lr=1), by_task=False, apply=apply)
         for indices in ([0], [0, 1]):
             optimizer.zero_grad()
             table(torch.tensor(indices)).sum().backward()
@@ -374,15 +313,6 @@ def test_diagnostics_match_the_closed_form(apply):
     assert figures == pytest.approx({"rank": 1, "free_dimensions": 107, **expected})
 
 
-def resumed(optimizer, fresh):
-    file = io.BytesIO()
-    torch.save(optimizer.state_dict(), file)
-    fresh.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
-    for weight, saved in zip(weights_of(fresh), weights_of(optimizer), strict=True):
-        weight.data.copy_(saved)
-    return fresh
-
-
 @pytest.mark.parametrize("variant", [{}, *VARIANTS], ids=str)
 @pytest.mark.parametrize("pause", [0, 17])
 def test_a_state_dict_resumes_bit_for_bit(variant, pause):
@@ -394,24 +324,17 @@ def test_a_state_dict_resumes_bit_for_bit(variant, pause):
 
 
 def test_a_state_dict_keeps_its_meaning_in_another_memory_format():
-    optimizer = OGL(momentum_sgd(new_weights()))
+    optimizer = OGL(momentum_sgd(new_weights()), by_task=False)
     train(optimizer, range(5))
-    twin = resumed(optimizer, OGL(momentum_sgd([nn.Parameter(w.detach().contiguous()) for w in new_weights()])))
+    contiguous = [nn.Parameter(weight.detach().contiguous()) for weight in new_weights()]
+    twin = resumed(optimizer, OGL(momentum_sgd(contiguous), by_task=False))
     assert_allclose(train(twin, range(5, 9)), train(optimizer, range(5, 9)), atol=1e-12)
-
-
-def test_a_deep_copy_trains_on_by_itself():
-    optimizer = wrapped()
-    torch.optim.lr_scheduler.ConstantLR(optimizer)
-    train(optimizer, range(5))
-    twin = copy.deepcopy(optimizer)
-    assert np.array_equal(train(twin, range(5, 9)), train(optimizer, range(5, 9)))
 
 
 @pytest.mark.parametrize(
     ("make_other", "message"),
     [
-        (lambda: OGL(SGD(new_weights()[::-1], lr=7)), "other shapes"),
+        (lambda: OGL(SGD(new_weights()[::-1], lr=7), by_task=False), "other shapes"),
         (lambda: wrapped(partial(SGD, lr=7), rank=3), "rank=3, not 8"),
         (lambda: SGD(new_weights(), lr=7), "wrapped optimizer"),
     ],

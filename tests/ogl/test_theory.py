@@ -23,7 +23,7 @@ def change_of_an_earlier_loss(make_optimizer, step_size, strength):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 2)).double()
     inputs, targets = torch.randn(2, 16, 5).double(), torch.randn(2, 16, 2).double()
-    optimizer = ogl.OGL(make_optimizer(model.parameters(), lr=step_size), strength=strength)
+    optimizer = ogl.OGL(make_optimizer(model.parameters(), lr=step_size), by_task=False, strength=strength)
     earlier_losses = []
     for task in (0, 1):
         optimizer.zero_grad()
@@ -44,7 +44,7 @@ def test_lemma_1_an_earlier_loss_moves_with_the_square_of_the_step_size(name, st
 def descend(gradient, start, protected, smoothness, steps):
     """The iterates w_1, w_2, ... of OGL with step 1 / smoothness and a fixed space."""
     weights = nn.Parameter(torch.tensor(start))
-    optimizer = ogl.OGL(torch.optim.SGD([weights], lr=0), by_task=True)
+    optimizer = ogl.OGL(torch.optim.SGD([weights], lr=0), by_task=True, vectors="project")
     for direction in protected:
         weights.grad = torch.tensor(direction)
         optimizer.step()
