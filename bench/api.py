@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from bench.data import table as tables
 from bench.reports.leaderboard import leaderboard
 from bench.reports.publish import write_report
 from bench.reports.records import runs_frame
@@ -107,8 +106,3 @@ def report(
     if out is not None:
         write_report(paths, Path(out), format, baseline)
     return leaderboard(paths, baseline)
-
-
-def query(arch: str, dataset: str = "cifar10", table: str = "auto") -> pd.DataFrame:
-    """One architecture's validation and test accuracy, with one row for each data set."""
-    return pd.DataFrame.from_dict(tables.query(arch, dataset, table), orient="index")

@@ -20,6 +20,7 @@ def worker_environment(threads: int) -> dict[str, str]:
     tunables = ":".join(filter(None, [ALLOCATOR, os.environ.get("GLIBC_TUNABLES")]))
     return os.environ | {
         "GLIBC_TUNABLES": tunables,
+        "PYTHONIOENCODING": "utf-8:backslashreplace",
         "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)),
     }

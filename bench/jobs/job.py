@@ -106,4 +106,4 @@ class Job(ABC):
             count = evaluation.calibration_images
             calibration = self.workload.train.fixed_batches(count, count)[0].images
         batches = self.workload.valid.fixed_batches(images, evaluation.batch_size)
-        return Scorer(supernet, batches, calibration, self.config.gpu)
+        return Scorer(supernet, batches, calibration, self.config.gpu, self.pulse)

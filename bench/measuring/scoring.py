@@ -51,8 +51,9 @@ class Scorer:
         batches: Sequence[Batch],
         calibration: Tensor | None = None,
         gpu: GpuSettings = EAGER,
+        pulse: Callable[[], None] = lambda: None,
     ) -> None:
-        self.supernet, self.calibration = supernet, calibration
+        self.supernet, self.calibration, self.pulse = supernet, calibration, pulse
         self.labels = torch.cat([batch.labels for batch in batches])
         self.inputs: list[tuple[Tensor, Norm]] = [(batch.images, batch_norm) for batch in batches]
         if gpu.fast:
@@ -85,11 +86,13 @@ class Scorer:
             yield from map(torch.cat, zip(*outputs, strict=True))
 
     def _by_batch(self, block: Sequence[Architecture], images: Tensor, run: Pass) -> list[Tensor]:
+        self.pulse()
         stem, known = self.supernet.stem(images, run), Branches()
         return [self.supernet.features(stem, cell, run, known=known) for cell in block]
 
     def _recalibrated(self, block: Sequence[Architecture], images: Tensor, norms: list[Recalibration]) -> list[Tensor]:
         """`norms` are the stem's and then each architecture's. They keep the statistics of the first images."""
+        self.pulse()
         first, *runs = (Pass(norm.rewound()) for norm in norms)
         stem = self.supernet.stem(images, first)
         return [self.supernet.features(stem, cell, run) for cell, run in zip(block, runs, strict=True)]

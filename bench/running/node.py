@@ -50,8 +50,6 @@ def missing(paths: Sequence[Path]) -> list[Path]:
 
 def precision(device: str) -> str | None:
     """What this node does natively, or None if its PyTorch cannot use the device."""
-    import torch
+    from bench.training.hardware import native_precision, usable_cards
 
-    from bench.training.hardware import native_precision
-
-    return native_precision(device) if device == "cpu" or torch.cuda.is_available() else None
+    return native_precision(device) if device == "cpu" or usable_cards() else None

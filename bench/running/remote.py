@@ -47,7 +47,9 @@ class ClusterPlanner(Planner):
             answers = cluster.ask(self.device, node.precision, self.device)
         for each, answer in answers.items():
             if answer is None:
-                raise UserError(f"PyTorch sees no GPU on {each.name}. Install a CUDA build there, or use --device cpu.")
+                raise UserError(
+                    f"PyTorch can use no GPU on {each.name}. Install a build for its cards, or use --device cpu."
+                )
         return "bf16" if set(answers.values()) == {"bf16"} else "fp32"
 
     def _native_precision(self) -> str:

@@ -52,7 +52,8 @@ def test_a_plug_in_that_hangs_before_the_run_ends_with_the_time_limit(workplace,
     "fault", ["time.sleep(600)", "re.match('(a+)+$', 'a' * 99 + 'b')"], ids=["asleep", "no thread runs"]
 )
 def test_a_run_that_hangs_is_ended_when_it_should_stop_and_keeps_its_checkpoint(workplace, monkeypatch, fault):
-    write(step=5, fault=f"open('hung', 'w').close(); {fault}")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    write(step=5, fault=f"print(chr(947)); open('hung', 'w').close(); {fault}")
     monkeypatch.setattr("bench.running.process.GRACE_SECONDS", 0.5)
     record = run_in_process(plan(METHOD)[0], Path("run"), 0, lambda event: None, Path("hung").exists)
     assert (record.status, record.error) == ("unfinished", None)
