@@ -80,6 +80,8 @@ class Context:
     """Whether architectures train one after another, each turn closed by `end_turn`."""
     step: int = 0
     """The number of steps done."""
+    trains: Trains = "one path"
+    """What the sampler trains in a step."""
 
     @property
     def progress(self) -> float:

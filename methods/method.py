@@ -16,13 +16,17 @@ def section_of(part: type[Part]) -> str:
 
 
 class Method:
-    def __init__(self, context: Context, sampler: Sampler, add_ons: Sequence[AddOn], clip: float) -> None:
+    def __init__(
+        self, context: Context, sampler: Sampler, add_ons: Sequence[AddOn], clip: float, *, coast: bool = False
+    ) -> None:
+        """With `coast`, a weight that a step does not use gets a zero gradient, so that it decays and keeps moving."""
         self.context = context
         self.sampler = sampler
         self.add_ons = add_ons
         self.parts: list[Part] = [sampler, *add_ons]
         self.clip = clip
         self.weights = list(context.supernet.parameters())
+        self.zeros = {weight: torch.zeros_like(weight) for weight in self.weights if coast}
         self.optimizer = context.optimizer
         for add_on in add_ons:
             self.optimizer = add_on.wrap(self.optimizer)
@@ -56,11 +60,21 @@ class Method:
         for part in self.parts:
             part.after_backward(step)
         _clip([weight.grad for weight in self.weights if weight.grad is not None], self.clip)
+        self._fill_idle_gradients()
         self.optimizer.step()
         for part in self.parts:
             part.after_step(step)
         self.context.step += 1
         return torch.stack(losses).mean(), routes
+
+    def _fill_idle_gradients(self) -> None:
+        if idle := {
+            weight: zero for weight, zero in self.zeros.items() if weight.grad is None and weight.requires_grad
+        }:
+            # An optimizer may have written to them.
+            torch._foreach_zero_(list(idle.values()))
+            for weight, zero in idle.items():
+                weight.grad = zero
 
     def pick(self, judge: Judge) -> Path:
         for add_on in reversed(self.add_ons):

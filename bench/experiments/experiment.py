@@ -14,6 +14,8 @@ from methods.errors import UserError, suggest
 BUNDLED = Path(__file__).with_name("bundled")
 TUNING_TRIALS = "tuning_trials"
 """In an override: the number of trials by which its settings were chosen."""
+_PATHS = {"data.name": DATA_NAMES, "data.table": ("auto", "none"), "evaluation.architectures": ("all",)}
+"""The settings that may be paths, and the words that they take otherwise."""
 _TOP_KEYS = ("description", "extends", "methods", "seeds", "overrides", "ablation")
 
 
@@ -165,7 +167,7 @@ def _plug_in(part: str, folder: Path) -> str:
 
 
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
-    for key, words in (("data.name", DATA_NAMES), ("data.table", ("auto", "none"))):
+    for key, words in _PATHS.items():
         if isinstance(value := settings.get(key), str | Path):
             if str(value).lower() in words:
                 settings[key] = str(value).lower()

@@ -11,6 +11,7 @@ from typing import Any
 from bench.data.images import Images, describe, load_images
 from bench.data.table import Table, find_table
 from bench.experiments.experiment import TUNING_TRIALS, Experiment, layered
+from bench.experiments.listed import read_listed, require_scorable
 from bench.experiments.overrides import checked_tables, method_settings
 from bench.experiments.rehearsal import ended_after, rehearse
 from bench.experiments.settings import later_defaults, require_known, resolve_section
@@ -21,7 +22,7 @@ from bench.jobs.settings import SECTIONS, Config
 from bench.runs.settings import Sections
 from bench.runs.spec import Kind, RunSpec, protocol_of
 from bench.runs.stored import StoredRuns
-from bench.space.architecture import ALL, to_string
+from bench.space.architecture import ALL, Architecture, to_string
 from bench.space.subsets import shuffled
 from bench.training.hardware import native_precision, precision_warning, resolve_device
 from methods.errors import UserError
@@ -56,6 +57,7 @@ class Planner:
         self._auto: str | None = None
         self._warned: set[str] = set()
         self._data: dict[tuple[Any, ...], _Data] = {}
+        self._listed: dict[str, list[Architecture]] = {}
         self._rehearsals: dict[str, str] = {}
 
     def plan(self, experiment: Experiment, kind: Kind = "rank") -> list[RunSpec]:
@@ -69,7 +71,10 @@ class Planner:
         shared = self._resolve(experiment.settings, kind, self._auto)
         variants = [self._variant(experiment, parts, kind) for parts in methods]
         data = self._load(shared["data"], kind)
-        if kind == "rank":
+        if kind == "rank" and (listed := self._listed.get(shared["evaluation"]["architectures"])):
+            require_scorable(listed, shared["evaluation"]["split"], data.images.name, data.table)
+            variants = [variant | {"architectures": list(map(to_string, listed))} for variant in variants]
+        elif kind == "rank":
             scored_architectures(Config.model_validate(shared).evaluation, data.images.name, data.table)
         if kind == "truth":
             count = resolve_section("truth", SECTIONS["truth"], experiment.settings)["architectures"]
@@ -146,6 +151,11 @@ class Planner:
         config = {section: resolve_section(section, SECTIONS[section], settings) for section in sections}
         if config["train"]["precision"] == "auto":
             config["train"]["precision"] = auto or self._native_precision()
+        if isinstance(given := config.get("evaluation", {}).get("architectures"), str) and given != "all":
+            # The list is known by its content, wherever its file lies.
+            listed = read_listed(Path(given).expanduser())
+            config["evaluation"]["architectures"] = name = f"{len(listed)} listed, {digest(listed)[:8]}"
+            self._listed[name] = listed
         if truth := config.pop("truth", None):
             # The count is no part of a run, so that a table can grow without training its first rows again.
             config["train"] |= {name: truth[name] for name in ("steps", "lr") if truth[name] is not None}

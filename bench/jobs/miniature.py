@@ -116,7 +116,7 @@ class _Ranking(RankingJob):
 
 def run_miniature(kind: Kind, config: Sections, parts: Parts) -> str:
     """The checksum of a whole job: its losses, weights, scores, pick and metrics. `config` is already `shrunk`."""
-    cells = [to_string((3, 2, 4, 1, 0, 3))]
+    cells = [to_string((3, 2, 4, 1, 0, 3))] if kind == "truth" else []
     spec = RunSpec(kind, "", "", 0, "cpu", config, "", {}, None, architectures=cells)
     jobs: dict[Kind, type[Job]] = {"rank": _Ranking, "forget": ForgettingJob, "truth": TruthJob}
     with isolated(torch.float64):

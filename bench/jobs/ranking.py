@@ -16,7 +16,7 @@ from bench.measuring.references import reference_rows
 from bench.measuring.scoring import ScoreBook, Scores, declared, oriented, smoothed_space
 from bench.measuring.settings import EvaluationSettings
 from bench.runs.spec import RunSpec
-from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, index, to_string
+from bench.space.architecture import ALL, EDGES, OPERATIONS, Architecture, index, parse, to_string
 from bench.space.subsets import is_for_tuning, shuffled
 from methods.contract import Judge
 from methods.errors import UserError
@@ -31,7 +31,7 @@ def known_architectures(dataset: str, table: Table | None) -> list[Architecture]
 
 def scored_architectures(evaluation: EvaluationSettings, dataset: str, table: Table | None) -> list[Architecture]:
     """The same for every method and seed."""
-    wanted = math.inf if evaluation.architectures == "all" else evaluation.architectures
+    wanted = evaluation.architectures if isinstance(evaluation.architectures, int) else math.inf
     chosen: list[Architecture] = []
     for architecture in shuffled(known_architectures(dataset, table)):
         if len(chosen) >= wanted:
@@ -59,7 +59,8 @@ class RankingJob(Job):
         self.truth: np.ndarray | None = None
         if self.table is not None:
             self.truth = (self.table.valid if self.is_tuning else self.table.test)[self.dataset]
-        self.architectures = scored_architectures(config.evaluation, self.dataset, self.table)
+        listed = [parse(text) for text in spec.architectures]
+        self.architectures = listed or scored_architectures(config.evaluation, self.dataset, self.table)
         self.trainer = self.new_trainer(config.train, self.parts)
         self.book = ScoreBook(self.scorer(self.trainer.supernet, config.evaluation.images))
         self.monitor = Monitor(
@@ -124,6 +125,8 @@ class RankingJob(Job):
             for architecture, score, each in zip(self.architectures, ranked, scores, strict=True)
         ]
         metrics = costs | (self.monitor.summary() if self.config.monitor.enabled else {})
+        metrics["median_accuracy"] = float(np.median(oriented(scores, "accuracy")))
+        metrics["chance_accuracy"] = 100 / self.workload.images.classes
         fields: dict[str, Any] = {"selected": to_string(pick), **self.trainer.notices()}
         if self.table is None or self.truth is None:
             return Outcome(metrics, fields, rows)

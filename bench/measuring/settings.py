@@ -10,7 +10,9 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class EvaluationSettings(Settings):
-    architectures: Count | Literal["all"] = setting(1000, "how many architectures of the split are scored")
+    architectures: Count | str = setting(
+        1000, "how many of the split are scored, all, or a file with one on each line", union_mode="left_to_right"
+    )
     split: Literal["reporting", "tuning", "all"] = setting(
         "reporting", "the fifth that is kept for tuning, the other four fifths, or all"
     )

@@ -37,7 +37,7 @@ class RunSpec:
     """The `sources` under which the first release recorded this run, or None if it computed something else."""
     tuning_trials: int = 0
     architectures: list[str] = field(default_factory=list)
-    """Those that a `truth` run trains."""
+    """Those that a `truth` run trains, or those that a file lists for scoring."""
     harness: str = ""
     """A digest of the harness's own files. Where it is found again, the fingerprints need no second look."""
     stored_id: str | None = None

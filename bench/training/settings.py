@@ -39,8 +39,12 @@ class TrainSettings(Settings):
     crop: bool = setting(True, "crop at random after padding; short runs learn faster without")
     lr: float = setting(0.1, "first rate of the cosine schedule", gt=0, tune=Range(0.02, 0.5, log=True), miniature=0.1)
     final_lr: float = setting(0.001, "last rate of the cosine schedule", ge=0)
-    momentum: float = setting(0.9, "Nesterov momentum", ge=0, lt=1)
-    weight_decay: float = setting(5e-4, "decay of the weights in use", ge=0, tune=Range(1e-5, 2e-3, log=True))
+    momentum: float = setting(0.9, "SGD's momentum", ge=0, lt=1)
+    nesterov: bool = setting(True, "use Nesterov's form of momentum")
+    weight_decay: float = setting(5e-4, "decay of the weights", ge=0, tune=Range(1e-5, 2e-3, log=True))
+    idle: Literal["rest", "coast"] = setting(
+        "rest", "weights that a step does not use stay put, or decay and move with their momentum"
+    )
     clip: float = setting(5.0, "largest gradient norm", gt=0)
     precision: Literal["auto", "bf16", "fp32", "fp64"] = setting("auto", "auto is bf16 on hardware that has it")
     threads: int = setting(1, "CPU threads of one run; another count rounds differently", ge=1, le=1024)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -82,7 +82,7 @@ class Trainer:
             lr=settings.lr,
             momentum=settings.momentum,
             weight_decay=settings.weight_decay,
-            nesterov=settings.momentum > 0,
+            nesterov=settings.nesterov and settings.momentum > 0,
             fused=True,
         )
         self.reset_momentum()
@@ -97,6 +97,7 @@ class Trainer:
             steps=settings.steps or settings.epochs * self.feed.steps_per_epoch,
             steps_per_epoch=self.feed.steps_per_epoch,
             in_turns=in_turns,
+            trains=cast(type[Sampler], parts[0][0]).trains,
         )
         self.counts = {"forward_passes": 0, "backward_passes": 0}
         self.losses: list[Tensor] = []
@@ -104,7 +105,7 @@ class Trainer:
         built: list[Any] = [
             part(self.context, part_settings, randomness.stream(seed, _purpose(part))) for part, part_settings in parts
         ]
-        self.method = Method(self.context, built[0], built[1:], settings.clip)
+        self.method = Method(self.context, built[0], built[1:], settings.clip, coast=settings.idle == "coast")
 
     def reset_momentum(self) -> None:
         """Zero buffers give the same steps as none, and the fused kernel needs one for every weight."""

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from statistics import fmean
 from typing import cast
 
 import torch
 
-from methods.contract import AddOn, Path, SearchSpace, Step
+from methods.contract import AddOn, Path, Route, SearchSpace, Step, Term
 from methods.settings import Range, Settings, setting
 
 
@@ -17,12 +18,14 @@ class DYNASSettings(Settings):
 class DYNAS(AddOn):
     """Decays the rate as (1 - t/T)^γ, more slowly for larger paths, and keeps momentum apart for groups of paths.
 
-    The paths of a group have the same operation on one edge, which is drawn at the start.
+    The paths of a group have the same operation on one edge, which is drawn at the start. Where a step trains several
+    paths, it takes the mean of their rates and scales each loss to its own. All groups then step at once, so their
+    momenta are summed into one.
     """
 
     paper = "Jeon et al. 2025"
     Settings = DYNASSettings
-    suits = ("one path",)
+    suits = ("one path", "several paths")
 
     def setup(self) -> None:
         space = self.context.space
@@ -30,7 +33,7 @@ class DYNAS(AddOn):
         self.edge = int(self.rng.integers(len(space.choices)))
         self.momenta = [
             {weight: torch.zeros_like(weight) for weight in self.context.supernet.parameters()}
-            for _ in range(space.choices[self.edge])
+            for _ in range(space.choices[self.edge] if self.context.trains == "one path" else 0)
         ]
 
     def exponent(self, path: Path) -> float:
@@ -39,13 +42,26 @@ class DYNAS(AddOn):
         share = math.log(self.context.space.size(path) / self.smallest) / math.log(self.largest / self.smallest)
         return (1 - share) * self.settings.gamma + share / self.settings.gamma
 
+    def share_of_rate(self, route: Route) -> float:
+        return max(1 - self.context.step / self.context.steps, 0) ** self.exponent(cast(Path, route))
+
+    def reweigh(self, terms: list[Term]) -> list[Term]:
+        if self.momenta:
+            return terms
+        shares = [self.share_of_rate(term.route) for term in terms]
+        self.mean_share = fmean(shares)
+        return [
+            Term(term.route, term.weight * share / (self.mean_share or 1))
+            for term, share in zip(terms, shares, strict=True)
+        ]
+
     def after_backward(self, step: Step) -> None:
         path, optimizer = cast(Path, step.routes[0]), self.context.optimizer
-        remaining = max(1 - self.context.step / self.context.steps, 0)
         for group in optimizer.param_groups:
-            group["lr"] = group["initial_lr"] * remaining ** self.exponent(path)
-        for weight, momentum in self.momenta[path[self.edge]].items():
-            optimizer.state[weight]["momentum_buffer"] = momentum
+            group["lr"] = group["initial_lr"] * (self.share_of_rate(path) if self.momenta else self.mean_share)
+        if self.momenta:
+            for weight, momentum in self.momenta[path[self.edge]].items():
+                optimizer.state[weight]["momentum_buffer"] = momentum
 
     def end_turn(self) -> None:
         """The harness resets momentum between turns, but it sees only the latest group's."""

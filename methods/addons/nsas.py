@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import Literal, Self, cast
 
 import numpy as np
 from pydantic import model_validator
@@ -12,6 +12,9 @@ from methods.settings import Range, Settings, setting
 
 
 class NSASSettings(Settings):
+    paths: Literal["novel", "fresh"] = setting(
+        "novel", "the most novel recent paths, or a new uniform path and one that differs from it on every edge"
+    )
     beta: float = setting(0.5, "β, the archive's share of the loss", ge=0, lt=1, tune=Range(0.1, 0.9))
     archive: int = setting(2, "M, the archived paths that train in each step", ge=1, le=1000, miniature=2)
     window: int = setting(50, "recent samples from which the archive is chosen", ge=1, le=1000, miniature=8)
@@ -39,15 +42,21 @@ class NSAS(AddOn):
 
     def reweigh(self, terms: list[Term]) -> list[Term]:
         beta = self.settings.beta
+        if self.settings.paths == "fresh":
+            self.archive = self._opposite_pair()
         if not self.archive or not beta:
             return terms
         each = beta * sum(term.weight for term in terms) / len(self.archive)
         current = [Term(term.route, (1 - beta) * term.weight) for term in terms]
         return current + [Term(path, each) for path in self.archive]
 
+    def _opposite_pair(self) -> list[Path]:
+        choices, first = np.array(self.context.space.choices), self.context.space.sample(self.rng)
+        return [first, tuple(((first + self.rng.integers(1, np.maximum(choices, 2))) % choices).tolist())]
+
     def after_step(self, step: Step) -> None:
         self.latest = cast(list[Path], step.routes)
-        if not self.context.in_turns:
+        if not self.context.in_turns and self.settings.paths == "novel":
             self.end_turn()
 
     def end_turn(self) -> None:

@@ -1,5 +1,7 @@
 """The weight plasticity loss."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,8 @@ class WPLSettings(Settings):
         10, "steps between renewals of the anchor and of F", ge=2, tune=Range(2, 100, log=True), miniature=3
     )
     fisher_decay: float = setting(0.1, "share of the old F that a renewal keeps", ge=0, lt=1)
+    scope: Literal["all", "operations"] = setting("all", "operations leaves the weights outside the cells free")
+    warmup: float = setting(0.0, "share of the run before the penalty begins", ge=0, lt=1, miniature=0.25)
 
 
 class WPL(AddOn):
@@ -23,7 +27,9 @@ class WPL(AddOn):
     Settings = WPLSettings
 
     def setup(self) -> None:
-        self.weights = list(self.context.supernet.parameters())
+        supernet = self.context.supernet
+        searched = [weight for weights in supernet.operations.values() for weight in weights]
+        self.weights = list(supernet.parameters() if self.settings.scope == "all" else searched)
         self.fisher = {weight: torch.zeros_like(weight) for weight in self.weights}
         self.anchor = {weight: weight.detach().clone() for weight in self.weights}
         self.latest: list[Route] = []
@@ -32,6 +38,8 @@ class WPL(AddOn):
     @torch.no_grad()
     def after_backward(self, step: Step) -> None:
         used = {weight: weight.grad for weight in self.weights if weight.grad is not None}
+        if not used or self.context.progress < self.settings.warmup:
+            return
         drifts = torch._foreach_sub(list[Tensor](used), [self.anchor[weight] for weight in used])
         fisher = [self.fisher[weight] for weight in used]
         torch._foreach_addcmul_(list(used.values()), fisher, drifts, self.settings.alpha)

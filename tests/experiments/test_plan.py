@@ -5,7 +5,7 @@ import pytest
 from bench.experiments.experiment import bundled_names, load_experiment, parse_assignments
 from bench.experiments.plan import Planner, check_settings
 from bench.reports.records import load_runs
-from bench.runs.settings import flatten
+from bench.runs.settings import comparable
 from methods.errors import UserError
 from tests import tiny
 
@@ -126,7 +126,11 @@ def test_a_published_run_keeps_its_identity_and_its_row(real_data):
         Planner("cpu").plan(experiment.updated(settings={"train.crop": crop}))[0] for crop in (True, False)
     )
     (run,) = load_runs([folder]).runs
-    assert (same.first_id, same.protocol, flatten(same.config)) == (run.id, run.protocol, run.settings)
+    assert (same.first_id, same.protocol, comparable(same.config, same.defaults)) == (
+        run.id,
+        run.protocol,
+        run.comparable_settings,
+    )
     assert uncropped.first_id != run.id and uncropped.protocol != run.protocol
 
 

@@ -11,9 +11,11 @@ from bench.measuring.smoothing import smoothed
 from bench.running.execute import execute
 from bench.running.progress import ProgressBars
 from bench.runs.record import Record
-from bench.space.architecture import ALL, index, parse
+from bench.space.architecture import ALL, index, parse, to_string
 from bench.space.subsets import is_for_tuning
+from methods.errors import UserError
 from tests import tiny
+from tests.tiny import plan, random_table, run
 
 
 @pytest.mark.parametrize(("score", "sign"), [("accuracy", 1), ("loss", -1), ("probe", -1)])
@@ -110,3 +112,51 @@ def test_a_run_on_the_gpus_fast_path_scores_the_same_and_says_if_it_was_eager(tm
     assert (result["metrics"]["compile_seconds"] > 0) != is_eager
     ProgressBars(shown=True).ended(fast, tmp_path, Record(**result))
     assert ("runs eagerly, since it watches" in capsys.readouterr().err) == is_eager
+
+
+def test_a_file_names_the_scored_architectures_and_counts_by_its_content(tmp_path):
+    cells = [to_string(cell) for cell in random_table(tmp_path / "table.json", count=12)]
+    assert len({is_for_tuning(parse(cell)) for cell in cells}) == 2
+    (tmp_path / "clean.txt").write_text("\n".join(cells))
+    saved = ["# mine", "arch", "", *(f' "{cell.upper()}",' for cell in reversed(cells)), cells[0]]
+    (tmp_path / "saved.csv").write_text("\r\n".join(saved), encoding="utf-8-sig")
+    (tmp_path / "fewer.txt").write_text("\n".join(cells[1:]))
+
+    def changes(name):
+        files = {"evaluation.architectures": str(tmp_path / name), "data.table": str(tmp_path / "table.json")}
+        return files | {"evaluation.split": "reporting"}
+
+    result, folder = run(tmp_path, changes=changes("clean.txt"))
+    scores = pd.read_csv(folder / "scores.csv")
+    assert (sorted(scores.arch), result["metrics"]["architectures"]) == (sorted(cells), 12)
+    assert (result["metrics"]["median_accuracy"], result["metrics"]["chance_accuracy"]) == (
+        scores.accuracy.median(),
+        10,
+    )
+    same, other = (plan(changes=changes(name))[0] for name in ("saved.csv", "fewer.txt"))
+    assert same.id == result["id"] != other.id
+    assert same.protocol != other.protocol
+
+
+@pytest.mark.parametrize(
+    ("text", "split", "message"),
+    [
+        (None, "all", "Give a number, all, or a file"),
+        ("333132\n|conv|", "all", "line 2"),
+        ("333132\n6111", "all", "line 2.*string"),
+        ("333132\n333132", "all", "at least two"),
+        ("333132\n333133", "all", "lacks 2 of the 2"),
+        ("333132\n333133", "tuning", "tuning fifth"),
+    ],
+)
+def test_a_faulty_list_of_architectures_is_refused(tmp_path, text, split, message):
+    if text:
+        (tmp_path / "cells.txt").write_text(text)
+    with pytest.raises(UserError, match=message):
+        plan(
+            changes={
+                "evaluation.architectures": str(tmp_path / "cells.txt"),
+                "evaluation.split": split,
+                "data.table": "auto",
+            }
+        )

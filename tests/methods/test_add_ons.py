@@ -194,6 +194,40 @@ def test_dynas_shares_momentum_only_among_paths_that_agree_on_its_edge():
         torch.testing.assert_close(stem, before - run.optimizer.param_groups[0]["lr"] * (gradient + 0.5 * momentum))
 
 
+def test_dynas_gives_each_of_several_paths_its_own_rate():
+    run = Run("fairnas+dynas", steps=2)
+    run.context.step, run.optimizer.param_groups[0]["weight_decay"] = 1, 0
+    run.sampler.draw = lambda: [SMALLEST, LARGEST]
+    stem = run.supernet.stem
+    expected = run.gradients(run.next_batch(), (SMALLEST, 0.5**4), (LARGEST, 0.5**0.25))[stem]
+    before = stem.detach().clone()
+    run.train()
+    torch.testing.assert_close(stem, before - LR * 1.5 * expected)
+
+
+def test_fresh_nsas_adds_a_uniform_path_and_one_that_differs_from_it_on_every_edge():
+    (nsas,) = Run("randomnas+nsas", nsas={"paths": "fresh", "beta": 0.8}).add_ons
+    steps = [nsas.reweigh([Term(MIDDLE, 1)]) for _ in range(600)]
+    assert [term.weight for term in steps[0]] == pytest.approx([0.2, 0.4, 0.4])
+    assert all(hamming(first.route, second.route) == 1 for _, first, second in steps)
+    for place in (1, 2):
+        assert {terms[place].route for terms in steps} == set(itertools.product(*map(range, CHOICES)))
+
+
+def test_wpl_can_wait_and_can_leave_the_shared_layers_free():
+    plain, run = (
+        Run("randomnas", steps=11),
+        Run("randomnas+wpl", steps=11, wpl={"interval": 2, "warmup": 0.5, "scope": "operations"}),
+    )
+    for each in (plain, run):
+        each.follow(*[LARGEST] * 5)
+    assert same(run.state()["supernet"], plain.state()["supernet"])
+    for each in (plain, run):
+        each.follow(LARGEST)
+    assert run.supernet.stem.equal(plain.supernet.stem)
+    assert not run.supernet.operations[0, 2][0].equal(plain.supernet.operations[0, 2][0])
+
+
 def test_dynas_may_choose_any_edge():
     assert {Run("randomnas+dynas", seed=seed).add_ons[0].edge for seed in range(12)} == set(range(len(CHOICES)))
 

@@ -130,7 +130,7 @@ def test_a_plug_in_that_breaks_the_contract_is_refused_by_name(folder, source, c
         ("gdas+ogl+ogl-guard", "'ogl' and 'ogl-guard' both own the settings 'ogl.*'"),
         ("spos+wpl+wpl", "'wpl' and 'wpl' both own"),
         *[(f"{name}+nsas", f"'nsas' has no meaning on '{name}'") for name in ("darts", "darts2", "drnas")],
-        *[(f"{name}+dynas", f"'dynas' has no meaning on '{name}'") for name in ("darts", "fairnas", "multipath")],
+        *[(f"{name}+dynas", f"'dynas' has no meaning on '{name}'") for name in ("darts", "drnas")],
     ],
 )
 def test_a_name_or_pair_without_meaning_is_refused(folder, method, message):

@@ -110,6 +110,7 @@ class Run:
         self.context = Context(
             space, self.supernet, self.optimizer, self.validation_batch, IMAGES, steps, STEPS_PER_EPOCH, in_turns
         )
+        self.context.trains = load_method(name)[0].part.trains
         values = {"enas": {"updates": 1, "samples": 4}} | settings
         self.sampler, *self.add_ons = [
             loaded.part(

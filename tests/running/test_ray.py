@@ -109,7 +109,7 @@ def test_slots_are_what_fits_on_each_node(runner_on):
     [
         (a_node(), "cuda", "both a CPU and a GPU"),
         (a_node(gpus=2), "cuda:1", "cannot go with --ray"),
-        (a_node(gpus=1, precision=None), "cuda", "sees no GPU on far"),
+        (a_node(gpus=1, precision=None), "cuda", "can use no GPU on far"),
     ],
 )
 def test_a_device_that_the_cluster_lacks_is_refused(runner_on, one, device, message):

@@ -7,24 +7,29 @@ from bench.training.batches import Feed
 from bench.training.hardware import resolve_device
 from bench.training.settings import NetworkSettings, TrainSettings
 from bench.training.trainer import Fixed, Trainer, Workload
+from methods.addons.ogl import OGL
 from methods.errors import UserError
 from tests.oracle import pairs, structure, twin
 from tests.tiny import colour_workload, needs_gpu, trainer_for
 
 
-def test_fifty_steps_follow_a_plain_loop_on_xautodl():
+@pytest.mark.parametrize(("idle", "nesterov"), [("rest", True), ("coast", True), ("coast", False)])
+def test_fifty_steps_follow_a_plain_loop_on_xautodl(idle, nesterov):
     workload = colour_workload()
-    trainer = trainer_for("randomnas", workload, steps=50, lr=0.05, clip=1.0)
+    trainer = trainer_for("randomnas", workload, steps=50, lr=0.05, clip=1.0, idle=idle, nesterov=nesterov)
     theirs, feed = twin(trainer.supernet), Feed(workload.train, 8, 0, "training")
-    optimizer = torch.optim.SGD(theirs.parameters(), 0.05, 0.9, weight_decay=5e-4, nesterov=True, foreach=False)
+    optimizer = torch.optim.SGD(theirs.parameters(), 0.05, 0.9, weight_decay=5e-4, nesterov=nesterov, foreach=False)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 50, 0.001)
     norms = []
+    for weight in theirs.parameters():
+        weight.grad = torch.zeros_like(weight)
     for _ in range(50):
         (cell,) = trainer.step()
         batch, theirs.arch_cache = feed.next(), structure(live(cell))
-        optimizer.zero_grad()
+        # Before torch 2.0, and so in the published runs, the gradients were left as zeros.
+        optimizer.zero_grad(set_to_none=idle == "rest")
         torch.nn.functional.cross_entropy(theirs(batch.images.contiguous())[1], batch.labels).backward()
-        if not any(live(cell)):
+        if idle == "rest" and not any(live(cell)):
             # xautodl multiplies by zero, which gives unused weights a zero gradient and so decays them.
             for weight in [*theirs.stem.parameters(), *theirs.cells.parameters(), theirs.lastact[0].weight]:
                 weight.grad = None
@@ -44,6 +49,24 @@ def test_unused_weights_get_neither_momentum_nor_decay():
     trainer.step()
     moved = {choice for choice, weights in trainer.supernet.operations.items() if not weights[0].equal(before[choice])}
     assert moved == {(3, 3)}
+
+
+@pytest.mark.parametrize("changes", [{}, {"basis": "recent"}, {"decay": 0.5, "center": True}, {"apply": "gradient"}])
+def test_ogl_projects_a_coasting_step_and_records_nothing_of_it(changes):
+    parts = [(Fixed, (3,) * 6), (OGL, OGL.Settings(rank=3, **changes))]
+    trainer = Trainer(colour_workload(), NetworkSettings(channels=4), TrainSettings(idle="coast"), parts, 0)
+    for _ in range(6):
+        trainer.step()
+    trainer.method.sampler.path = (3, 0, 0, 3, 0, 0)
+    weight = trainer.supernet.operations[5, 3][0]
+    basis, before = trainer.method.optimizer.basis(weight).flatten(1).clone(), weight.detach().clone()
+    for _ in range(4):
+        trainer.step()
+    moved = (weight - before).flatten()
+    assert trainer.method.optimizer.basis(weight).flatten(1).equal(basis)
+    assert len(basis) == 3 and moved.norm() > 1e-4
+    # The literal rule acts on the gradient alone, and so lets momentum and decay through.
+    assert ((basis @ moved).norm() < 1e-10 * moved.norm()) == ("apply" not in changes)
 
 
 def test_methods_with_one_seed_get_the_same_weights_batches_and_paths():
