@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -48,6 +49,8 @@ BUILT_IN = {
 }
 _TRAINING_HOOKS = ("order_images", "watch", "after_backward", "after_step", "end_turn")
 _LEAVE_TRAINING_ALONE = {"pick", "diagnostics", "Settings", "__annotate_func__"}
+_one_at_a_time = threading.RLock()
+"""Trials are planned in several threads, and a process has one standard output and one set of modules."""
 _loaded_files: dict[str, tuple[Path, bytes]] = {}
 """The file of each of the plug-ins' modules, and its content when it was loaded."""
 
@@ -78,7 +81,11 @@ def known_parts() -> dict[str, str]:
 
 def load_part(name: str, folder: Path = Path()) -> LoadedPart:
     """A relative file name is looked for in `folder`."""
-    name = name.strip()
+    with _one_at_a_time:
+        return _load_part(name.strip(), folder)
+
+
+def _load_part(name: str, folder: Path) -> LoadedPart:
     if ":" not in name:
         if name.endswith(".py"):
             raise UserError(f"Name the class in '{name}' too, as in '{name}:MyMethod'.")
@@ -166,16 +173,17 @@ def is_uniform(part: type[Part]) -> bool:
 @contextmanager
 def printing_to_stderr() -> Iterator[None]:
     """Standard output is kept for the command's result, also against compiled code and child processes."""
-    sys.stdout.flush()
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
+    with _one_at_a_time:
         sys.stdout.flush()
-        os.dup2(kept, 1)
-        os.close(kept)
+        kept = os.dup(1)
+        os.dup2(2, 1)
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        finally:
+            sys.stdout.flush()
+            os.dup2(kept, 1)
+            os.close(kept)
 
 
 def _forget_edited_modules() -> None:

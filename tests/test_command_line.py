@@ -73,6 +73,13 @@ def test_a_mistake_exits_with_2_and_writes_nothing(oglbench, tmp_path, arguments
     assert not list(tmp_path.iterdir())
 
 
+def test_an_exit_while_a_plug_ins_settings_are_checked_is_an_error(oglbench, tmp_path):
+    source = "import sys, methods\nclass Leaves(methods.AddOn):\n class Settings(methods.Settings):\n"
+    (tmp_path / "leaves.py").write_text(source + "  def model_post_init(self, context): sys.exit()")
+    status, _, errors = oglbench("run", "demo", "--methods=randomnas+leaves.py:Leaves")
+    assert (status, "sys.exit" in errors) == (2, True)
+
+
 def test_list_shows_each_method_and_setting(oglbench):
     listed = json.loads(oglbench("list", "--json")[1])
     assert listed["methods"].keys() == BUILT_IN.keys()

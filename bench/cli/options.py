@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from methods.errors import UserError
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 
 
@@ -56,7 +58,10 @@ def trains(command: Callable[..., None]) -> Callable[..., None]:
 
         common = {name: given.pop(name) for name in shared}
         settings = parse_assignments(common.pop("assignments") or [])
-        command(*prepare(command.__name__, settings=settings, **common), **given)
+        try:
+            command(*prepare(command.__name__, settings=settings, **common), **given)
+        except SystemExit as stop:
+            raise UserError(f"A plug-in called sys.exit({stop.code!r}). Have it raise an error instead.") from None
 
     parameters = [first, *own, *rest]
     vars(with_shared_options)["__signature__"] = inspect.Signature(parameters)

@@ -69,6 +69,9 @@ def execute(
         record = Record.begun(spec, provenance={"origin": origin})
         try:
             record = record.updated(provenance=provenance(torch.device(spec.device)) | record.provenance)
+            if earlier is None:
+                # At once, so that reports know of a run whose process dies as it starts.
+                files.write_record(folder, record)
             _require_planned_code(spec)
             torch.set_num_threads(spec.config["train"]["threads"])
             run = _Supervised(spec, folder, listener, should_stop, checkpoint_seconds, pulse)

@@ -1,6 +1,8 @@
 """Plug-ins that exit, print, hang, or claim to be what they are not."""
 
+import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from bench.experiments.plan import Planner
 from bench.running.process import run_in_process
 from methods.errors import UserError
+from methods.registry import load_part
 from tests import tiny
 from tests.running.tiny import experiment, plan
 
@@ -38,6 +41,17 @@ def test_nothing_that_a_plug_in_prints_reaches_standard_output(workplace, capfd)
     plan(METHOD)
     output, errors = capfd.readouterr()
     assert (output, "python" in errors, "compiled" in errors) == ("", True, True)
+
+
+def test_threads_that_load_plug_ins_give_standard_output_back(workplace, capfd):
+    for number in range(4):
+        Path(f"slow{number}.py").write_text(
+            FAULTY.format(top=f"time.sleep({number / 50 + 0.01})", step=0, fault="pass")
+        )
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(load_part, [f"slow{number}.py:Faulty" for number in range(4)]))
+    os.write(1, b"the result")
+    assert capfd.readouterr().out == "the result"
 
 
 @pytest.mark.parametrize("where", ["top", "fault"])
