@@ -1,17 +1,13 @@
 """The files of a run folder."""
 
-from bench.runs.record import Record
-from bench.files import set_aside
 import csv
 import io
-import json
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bench.runs.spec import RunSpec
-from bench.files import write_json, write_text
+from bench.files import set_aside, write_json, write_text
+from bench.runs.record import Record
 
 RESULT, SCORES, CURVES, CHECKPOINT, LOCK = "result.json", "scores.csv", "curves.csv", "checkpoint.pt", ".lock"
 LOG = "log.txt"

@@ -1,0 +1,1 @@
+"""A run's spec, identity, record and folder."""
