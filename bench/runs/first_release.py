@@ -1,4 +1,4 @@
-"""What ogl-bench 0.1 computed. Its runs record no fingerprint, so these values stand in for theirs. They never change."""
+"""What ogl-bench 0.1 computed, which its runs do not record. These values never change."""
 
 import json
 from pathlib import Path
