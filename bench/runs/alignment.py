@@ -1,4 +1,4 @@
-"""Lets records of several releases share a table, by filling in what the older ones could not record."""
+"""Lets records of several releases and machines share a table."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,17 +6,18 @@ from typing import Any, TypeVar
 
 from bench.files import digest
 from bench.runs.record import Record
-from bench.runs.settings import SHARED_SECTIONS
+from bench.runs.settings import PLACES, SHARED_SECTIONS
 
 Stored = TypeVar("Stored", bound=Record)
 
 
 def aligned(records: Sequence[Stored]) -> list[Stored]:
-    """Each gets the defaults of the settings that it lacks.
+    """Each gets the defaults of the settings that it lacks, and equal images and tables get one place.
 
     A record of the first release also gets the code of the later records that computed the same, if they agree on it.
     """
     defaults = {key: value for record in records for key, value in record.defaults.items()}
+    places = {_inputs(record): record.config.get("data", {}) for record in records}
     codes: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for record in records:
         if record.fingerprints and record.first_sources is not None:
@@ -27,7 +28,9 @@ def aligned(records: Sequence[Stored]) -> list[Stored]:
     def filled(record: Stored) -> Stored:
         sections = {*record.config, *SHARED_SECTIONS}
         lacking = {key: value for key, value in defaults.items() if key.partition(".")[0] in sections}
-        update = {"defaults": lacking | record.defaults}
+        data = record.config.get("data", {})
+        data = data | {name: place for name, place in places[_inputs(record)].items() if f"data.{name}" in PLACES}
+        update = {"defaults": lacking | record.defaults, "config": record.config | {"data": data}}
         if not record.fingerprints:
             for key in _keys(record, record.sources):
                 if len(codes[key]) == 1:
@@ -35,6 +38,10 @@ def aligned(records: Sequence[Stored]) -> list[Stored]:
         return record.model_copy(update=update)
 
     return list(map(filled, records))
+
+
+def _inputs(record: Record) -> tuple[str, str | None]:
+    return record.data.digest, record.table.digest if record.table else None
 
 
 def _keys(record: Record, first_sources: dict[str, str]) -> tuple[str, str]:

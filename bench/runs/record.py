@@ -88,7 +88,7 @@ class Record(BaseModel):
 
     @classmethod
     def begun(cls, spec: RunSpec, **fields: Any) -> Self:
-        return cls(**asdict(spec) | {"id": spec.id, "status": "unfinished"} | fields)
+        return cls.model_validate({**asdict(spec), "id": spec.id, "status": "unfinished", **fields})
 
     @classmethod
     def parse(cls, content: bytes, **fields: Any) -> Self:

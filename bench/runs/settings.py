@@ -9,7 +9,7 @@ Sections = dict[str, dict[str, Any]]
 """Every setting that a run reads, by section and name."""
 SHARED_SECTIONS = ("data", "network", "train", "gpu", "evaluation", "monitor", "forget", "truth")
 """The harness's own. Any other section belongs to a part of the method."""
-_PLACES = ("data.name", "data.table")
+PLACES = ("data.name", "data.table")
 
 
 def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -32,7 +32,7 @@ def comparable(config: Sections, defaults: Mapping[str, Any]) -> Sections:
     """
 
     def counts(key: str, value: Any) -> bool:
-        return key not in _PLACES and (key, value) not in defaults.items()
+        return key not in PLACES and (key, value) not in defaults.items()
 
     kept = {
         section: {name: value for name, value in values.items() if counts(f"{section}.{name}", value)}

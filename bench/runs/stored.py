@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.runs.folder import RESULT, find_record
 from bench.runs.record import Record
 from bench.runs.settings import comparable
-from bench.runs.spec import RunSpec
+from bench.runs.spec import Kind, RunSpec
 
 
 class StoredRuns:
@@ -46,7 +46,7 @@ class StoredRuns:
         return (self.out / spec.folder_name).is_dir()
 
     @cached_property
-    def _records(self) -> dict[tuple[str, str, int], list[tuple[Path, Record]]]:
+    def _records(self) -> dict[tuple[Kind, str, int], list[tuple[Path, Record]]]:
         records = defaultdict(list)
         for file in sorted(self.out.glob(f"*/{RESULT}")):
             if record := find_record(file.parent):

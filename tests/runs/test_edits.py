@@ -1,6 +1,5 @@
 """After an edit, the same command uses a stored run only if it computes the same."""
 
-from bench.training.settings import TrainSettings
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from bench.experiments.experiment import load_experiment
 from bench.jobs.settings import SECTIONS, Config
 from bench.running.execute import execute
 from bench.runs.settings import comparable
+from bench.training.settings import TrainSettings
 from methods.addons.dynas import DYNAS
 from methods.errors import UserError
 from methods.settings import setting
@@ -101,7 +101,9 @@ def test_an_old_checkpoint_is_not_resumed_after_an_edit(tmp_path, edit, target, 
 
 def test_new_settings_at_their_defaults_keep_the_identity(monkeypatch):
     (before,) = tiny.plan("randomnas+dynas")
-    train, own = (create_model("Wider", __base__=base, new=(int, setting(1))) for base in (TrainSettings, DYNAS.Settings))
+    train, own = (
+        create_model("Wider", __base__=base, new=(int, setting(1))) for base in (TrainSettings, DYNAS.Settings)
+    )
     monkeypatch.setitem(SECTIONS, "train", train)
     monkeypatch.setattr(DYNAS, "Settings", own)
     for module in ("bench.jobs.job", "bench.experiments.plan"):

@@ -35,7 +35,9 @@ def test_finished_runs_are_reused_and_new_seeds_join_their_rows(old):
 def test_an_unfinished_run_goes_on_to_the_result_that_the_release_gave(old):
     (folder,) = Path("unfinished").iterdir()
     bench.run("demo", "randomnas+ogl", [0], WITH_TABLE, out="unfinished", **OPTIONS)
-    resumed, whole = (json.loads((Path(out, folder.name) / "result.json").read_text()) for out in ("unfinished", "rank"))
+    resumed, whole = (
+        json.loads((Path(out, folder.name) / "result.json").read_text()) for out in ("unfinished", "rank")
+    )
     assert (resumed["status"], resumed["selected"], resumed.get("notice")) == ("finished", whole["selected"], None)
     assert resumed["metrics"]["kendall_tau_loss"] == pytest.approx(whole["metrics"]["kendall_tau_loss"])
     assert list(Path("unfinished").iterdir()) == [folder]

@@ -52,7 +52,8 @@ def write(destination, *folders):
     """The writer's work, in this process."""
     reports = []
     writing = Writer(destination, reports.append)
-    writing.listen(json.dumps({"folder": str(each), "curves": [], "urgent": True}) + "\n" for each in folders)
+    orders = ({"folder": str(each), "curves": [], "urgent": True} for each in folders)
+    writing.listen(json.dumps(order).encode() + b"\n" for order in orders)
     writing.serve()
     return reports
 
