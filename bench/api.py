@@ -9,6 +9,7 @@ import pandas as pd
 from bench.reports.leaderboard import leaderboard
 from bench.reports.publish import write_report
 from bench.reports.records import runs_frame
+from bench.runs.record import Record
 
 Methods = str | Sequence[str] | None
 Seeds = str | Iterable[int] | None
@@ -16,25 +17,48 @@ Changes = Mapping[str, Any] | None
 
 
 def run(
-    experiment: str | Path, methods: Methods = None, seeds: Seeds = None, settings: Changes = None, **options: Any
+    experiment: str | Path,
+    methods: Methods = None,
+    seeds: Seeds = None,
+    settings: Changes = None,
+    *,
+    within: float | None = None,
+    max_seeds: int | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
     """Train and rank, with one row for each run.
 
     `settings` has dotted keys, such as `{"train.epochs": 10}`. `options` are `out`, `device`, `jobs` and the other
-    fields of `bench.running.options.Options`.
+    fields of `bench.running.options.Options`. With `within`, seeds are added until each difference in tau from its
+    baseline has that margin, up to `max_seeds`, and `attrs["within"]` says how each ended.
     """
     from bench.commands import prepare, run_experiment
 
-    return runs_frame(run_experiment(*prepare("run", experiment, methods, seeds, settings, **options), "rank"))
+    prepared = prepare("run", experiment, methods, seeds, settings, **options)
+    return _runs(*run_experiment(*prepared, "rank", within, max_seeds))
 
 
 def forget(
-    experiment: str | Path, methods: Methods = None, seeds: Seeds = None, settings: Changes = None, **options: Any
+    experiment: str | Path,
+    methods: Methods = None,
+    seeds: Seeds = None,
+    settings: Changes = None,
+    *,
+    within: float | None = None,
+    max_seeds: int | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Train architectures in turn, with one row for each run. The arguments are those of `run`."""
+    """Train architectures in turn, with one row for each run. As `run`, but `within` is in points of forgetting."""
     from bench.commands import prepare, run_experiment
 
-    return runs_frame(run_experiment(*prepare("forget", experiment, methods, seeds, settings, **options), "forget"))
+    prepared = prepare("forget", experiment, methods, seeds, settings, **options)
+    return _runs(*run_experiment(*prepared, "forget", within, max_seeds))
+
+
+def _runs(results: Sequence[Record], verdicts: Mapping[str, str]) -> pd.DataFrame:
+    frame = runs_frame(results)
+    frame.attrs = {"within": dict(verdicts)} if verdicts else {}
+    return frame
 
 
 def ablate(
@@ -48,7 +72,7 @@ def ablate(
     measure: str | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Vary settings, with one row of means and paired differences for each method and combination.
+    """Vary settings, with one row of means and differences for each method and combination.
 
     `vary` has the values of each key, such as `{"train.lr": [0.05, 0.2]}`. `design` is `grid` or `each`, and `measure`
     is `ranking` or `forgetting`. The table and its plots are saved in `out` too.

@@ -13,6 +13,8 @@ from bench.runs import folder as files
 from bench.runs.record import Record
 from bench.runs.spec import Kind
 from bench.space.architecture import Architecture, parse
+from bench.studies.stopping import goal_of
+from bench.studies.within import Verdict, run_within
 
 TRUTH_SEEDS = (0, 1, 2)
 
@@ -34,11 +36,16 @@ def prepare(
     return loaded, Options(default_out if out is None else Path(out).expanduser(), **options)
 
 
-def run_experiment(experiment: Experiment, options: Options, kind: Kind) -> list[Record]:
+def run_experiment(
+    experiment: Experiment, options: Options, kind: Kind, within: float | None = None, max_seeds: int | None = None
+) -> tuple[list[Record], dict[str, Verdict]]:
+    """The runs, and with `within` how each method's difference from its baseline ended."""
+    if goal := goal_of(within, max_seeds):
+        return run_within(experiment, options, kind, goal)
     runner = Runner(options)
     specs = runner.planner.plan(experiment, kind)
     with runner:
-        return runner.run(specs)
+        return runner.run(specs), {}
 
 
 def train_truth(experiment: Experiment, options: Options) -> tuple[list[Record], SavedTable | None]:

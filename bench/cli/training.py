@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,22 +12,42 @@ if TYPE_CHECKING:
     from bench.experiments.experiment import Experiment
     from bench.running.options import Options
     from bench.runs.record import Record
+    from bench.runs.spec import Kind
+
+Within = Annotated[
+    float | None,
+    typer.Option(
+        metavar="MARGIN",
+        help="Add seeds until each difference from its baseline has this margin, in tau or in points of forgetting.",
+    ),
+]
+MaxSeeds = Annotated[int | None, typer.Option(help="The most seeds that --within gives a method.", show_default="30")]
 
 
 @trains
-def run(experiment: "Experiment", options: "Options", *, as_json: AsJson = False) -> None:
+def run(
+    experiment: "Experiment",
+    options: "Options",
+    *,
+    within: Within = None,
+    max_seeds: MaxSeeds = None,
+    as_json: AsJson = False,
+) -> None:
     """Train a supernet for each method and seed, and print the leaderboard."""
-    from bench.commands import run_experiment
-
-    conclude(run_experiment(experiment, options, "rank"), options, as_json, lambda: _leaderboard(options))
+    _compare(experiment, options, "rank", within, max_seeds, as_json)
 
 
 @trains
-def forget(experiment: "Experiment", options: "Options", *, as_json: AsJson = False) -> None:
+def forget(
+    experiment: "Experiment",
+    options: "Options",
+    *,
+    within: Within = None,
+    max_seeds: MaxSeeds = None,
+    as_json: AsJson = False,
+) -> None:
     """Train architectures in turn, and measure how much of each is forgotten."""
-    from bench.commands import run_experiment
-
-    conclude(run_experiment(experiment, options, "forget"), options, as_json, lambda: _leaderboard(options))
+    _compare(experiment, options, "forget", within, max_seeds, as_json)
 
 
 @trains
@@ -58,7 +78,17 @@ def conclude(
         raise typer.Exit(1)
 
 
-def _leaderboard(options: "Options") -> str:
+def _compare(
+    experiment: "Experiment",
+    options: "Options",
+    kind: "Kind",
+    within: float | None,
+    max_seeds: int | None,
+    as_json: bool,
+) -> None:
+    from bench.commands import run_experiment
     from bench.reports.publish import write_report
 
-    return write_report([options.out], options.out, remember=True)
+    results, verdicts = run_experiment(experiment, options, kind, within, max_seeds)
+    fields = {"within": verdicts} if verdicts else {}
+    conclude(results, options, as_json, lambda: write_report([options.out], options.out, remember=True), **fields)

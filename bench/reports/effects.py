@@ -34,7 +34,7 @@ class Ablation:
 
 
 def effects(folders: Sequence[Path], varied: Sequence[str], defaults: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    """A row for each method and combination of the `varied` keys, with its means and paired differences.
+    """A row for each method and combination of the `varied` keys, with its means and differences.
 
     `defaults` gives the value that each key has when it is not varied. A key that it lacks takes its commonest value,
     which is the centre of an ablation of one factor at a time; a full grid has none.

@@ -37,6 +37,6 @@ def leaderboard_frame(rankings: Sequence[Ranking]) -> pd.DataFrame:
             values = {key: value for key, value in metrics.items() if not is_bound(key) and value is not None}
             records.append(shared | marks | {"label": name, "method": name} | values)
             settings.append({})
-    counts = ("seeds", "failed", "unfinished", "collapsed", "tuning_trials", "baseline_pairs")
+    counts = ("seeds", "failed", "unfinished", "collapsed", "near_chance", "tuning_trials", "baseline_pairs")
     frame = with_settings(records, settings)
     return frame.assign(**{name: frame[name].fillna(0).astype(int) for name in counts})

@@ -37,6 +37,7 @@ FORGETTING = Metric("forgetting", "Forgetting (points)", 2)
 FINAL_ACCURACY = Metric("final_accuracy", "Final accuracy (%)", 2)
 
 TRAIN_SECONDS = Metric("train_seconds", "Train (s)", 0)
+PASSES = Metric("forward_passes", "Passes", 0)
 COSTS = (
     Metric("steps", "Steps", 0),
     Metric("forward_passes", "Forward", 0),

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from bench.reports.caveats import FEWEST_ARCHITECTURES, runs_near_chance
 from bench.reports.document import Block, Bullets, Code, Heading, Paragraph, Text
 from bench.reports.metrics import DATASET_TITLES
 from bench.reports.records import Run, Runs
@@ -9,6 +10,7 @@ from bench.reports.rows import Row, shared_settings, spell
 
 MOST_FAILURES_LISTED = 10
 LONGEST_ERROR = 200
+_ARCHITECTURES = ("architectures", "valid_architectures")
 _SUMMARY_KEYS = {
     "rank": (
         "data.size",
@@ -80,6 +82,12 @@ def truth_note(run: Run) -> Paragraph | None:
     return table_note(run.table.name, run.table.digest, run.table.is_nas_bench_201, run.data.name)
 
 
+def few_architectures(count: int) -> list[Text]:
+    if count >= FEWEST_ARCHITECTURES:
+        return []
+    return [[f"Tau rests on only {count} architectures. Another draw of them could give a very different one."]]
+
+
 def row_notes(rows: Sequence[Row], usual_settings: Sequence[str]) -> list[Text]:
     notes: list[Text] = []
     if usual_settings:
@@ -89,8 +97,16 @@ def row_notes(rows: Sequence[Row], usual_settings: Sequence[str]) -> list[Text]:
             notes.append(
                 [Code(row.label), f" collapsed: {collapsed} of {len(row.finished)} picks have no live convolution."]
             )
+        if near := runs_near_chance(row):
+            cause = f"in {near} of {len(row.finished)} runs the architectures are hardly more accurate than a guess"
+            notes.append([Code(row.label), f" is near chance: {cause}, so its tau says little."])
         if len(row.finished) > row.seeds:
             notes.append([Code(row.label), " has several runs of one seed. Their mean counts as that seed."])
+    counts = [count for row in rows for key in _ARCHITECTURES for count in row.values(key).values()]
+    notes += few_architectures(round(min(counts))) if counts else []
+    if stopped := [row.label for row in rows if row.was_stopped]:
+        cause = " chose how many seeds these have, and their intervals are widened for that: "
+        notes.append([Code("--within"), cause, Code(", ".join(stopped)), "."])
     if twins := [row.label for row in rows if row.has_other_code]:
         notes.append([Code(", ".join(twins)), " have the same settings, but their code computes different things."])
     failures = [(row, run) for row in rows for run in row.runs if run.status == "failed"]

@@ -55,6 +55,7 @@ class Assessment:
             remarks.append(
                 [f"{len(self.picks):,} architectures share that score, and the pick's figures are their mean."]
             )
+        remarks += notes.few_architectures(int(self.measured["architectures"] or 0))
         if self.last:
             remarks.append([f"Architectures ranked last, for minus infinity or no score: {self.last:,}."])
         if self.unmatched:

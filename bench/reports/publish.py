@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bench.reports import formats, metrics, notes
 from bench.reports.association import association_table
+from bench.reports.caveats import NEAR_CHANCE, is_near_chance, marked
 from bench.reports.document import Block, Bullets, Cell, Code, Document, Table, Text, section
 from bench.reports.figures import cells, dots, forgetting, supernet
 from bench.reports.leaderboard import leaderboard_frame
@@ -46,7 +47,7 @@ def _section(ranking: Ranking, distinguishing: Collection[str], detailed: bool) 
     yield notes.protocol_note(ranking.rows, distinguishing)
     yield notes.truth_note(ranking.first)
     yield _leaders(ranking)
-    yield Bullets([_verdict(ranking), *_unpaired(ranking), *notes.row_notes(ranking.rows, ranking.usual_settings)])
+    yield Bullets([_verdict(ranking), *_uncompared(ranking), *notes.row_notes(ranking.rows, ranking.usual_settings)])
     yield differences_table(ranking.baselines, "baseline")
     yield from _sequence_blocks(ranking) if ranking.first.kind == "forget" else _supernet_blocks(ranking, detailed)
     if detailed:
@@ -63,8 +64,14 @@ def _leaders(ranking: Ranking) -> Table:
     else:
         counts = sorted({round(count) for row in ranking.rows for count in row.values("architectures").values()})
         scope = f" on {' or '.join(f'{count:,}' for count in counts)} architectures" if counts else ""
-        caption = f"Kendall tau{scope}, and the pick's test accuracy."
-        shown = [metrics.TAU, metrics.TOP_TAU, metrics.EQUAL_SIZE_TAU, metrics.pick_accuracy(run.data.name)]
+        caption = f"Kendall tau{scope}, the forward passes of training, and the pick's test accuracy."
+        shown = [
+            metrics.TAU,
+            metrics.PASSES,
+            metrics.TOP_TAU,
+            metrics.EQUAL_SIZE_TAU,
+            metrics.pick_accuracy(run.data.name),
+        ]
     return main_table(caption, ranking.rows, shown, ranking.references, ranking.winner)
 
 
@@ -75,10 +82,10 @@ def _verdict(ranking: Ranking) -> Text:
     return ["Winner: ", Code(ranking.winner.label), f" {merit} than every other method, at 95% confidence."]
 
 
-def _unpaired(ranking: Ranking) -> list[Text]:
+def _uncompared(ranking: Ranking) -> list[Text]:
     """A note on the rows that are neither compared with a baseline nor serve as one."""
-    paired = {*ranking.baselines.against, *ranking.baselines.against.values()}
-    labels = [row.label for row in ranking.rows if row not in paired and row.method != DEFAULT_BASELINE]
+    compared = {*ranking.baselines.against, *ranking.baselines.against.values()}
+    labels = [row.label for row in ranking.rows if row not in compared and row.method != DEFAULT_BASELINE]
     note = ["No baseline among these runs for ", Code(", ".join(labels)), ". Name one with ", Code("--baseline"), "."]
     return [note] if labels and len(ranking.rows) > 1 else []
 
@@ -126,7 +133,7 @@ def _runs_table(ranking: Ranking) -> Table | None:
     pick = metrics.pick_accuracy(ranking.first.data.name)
     shown = [metrics.TAU, *metrics.TAU_BOUNDS, pick]
     lines = [
-        [Cell(row.label), count_cell(run.seed)]
+        [Cell(marked(row.label, [NEAR_CHANCE] * is_near_chance(run))), count_cell(run.seed)]
         + [number_cell(run.metric(metric.key), metric) for metric in shown]
         + [Cell(run.selected) if run.selected else GAP]
         for row in ranking.rows

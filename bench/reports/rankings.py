@@ -46,7 +46,11 @@ class Ranking:
     def leader(self) -> Row | None:
         """The row that is shown to beat every other on the headline metric."""
         contenders = [row for row in self.rows if row.values(self.headline.key)]
-        position = statistics.winner([_merits(row, self.headline) for row in contenders])
+        merits, stopped = (
+            [_merits(row, self.headline) for row in contenders],
+            any(row.was_stopped for row in contenders),
+        )
+        position = statistics.winner(merits, paired=self.rows[0].is_paired, stopped=stopped)
         return None if position is None else contenders[position]
 
     @cached_property

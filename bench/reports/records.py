@@ -18,6 +18,8 @@ from bench.runs.settings import flatten
 from bench.space import architecture
 from methods.errors import UserError
 
+WITHIN = "within.json"
+"""In the folder of each run that `--within` has asked for."""
 TABLE_COLUMNS: dict[str, dict[str, type]] = {
     SCORES: {"arch": str, "score": float},
     CURVES: {"step": float, "metric": str, "value": float},
@@ -52,6 +54,10 @@ class Run(Record):
     @property
     def has_scores(self) -> bool:
         return (self.folder / SCORES).exists()
+
+    @cached_property
+    def is_within(self) -> bool:
+        return (self.folder / WITHIN).exists()
 
     @property
     def collapsed(self) -> bool:
@@ -98,7 +104,7 @@ def _distinct(runs: Sequence[Run]) -> list[Run]:
     """Copies of one result count once. Other results of the same run, as from other hardware, are repeats and stay."""
     finished = {run.id for run in runs if run.finished}
     # Of several copies the most complete comes last, whatever the order in which they were named.
-    ordered = sorted(runs, key=lambda run: (run.status == "failed", run.has_scores, run.folder))
+    ordered = sorted(runs, key=lambda run: (run.status == "failed", run.is_within, run.has_scores, run.folder))
     unique = {(run.id, run.outcome): run for run in ordered if run.finished or run.id not in finished}
     return sorted(unique.values(), key=lambda run: (run.method, run.seed, run.id, run.outcome or ""))
 

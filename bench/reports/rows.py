@@ -48,6 +48,16 @@ class Row:
         return max(run.tuning_trials for run in self.runs)
 
     @property
+    def is_paired(self) -> bool:
+        """Methods on one seed stay close through a short sequence of cells, but drift apart in training a supernet."""
+        return self.runs[0].kind == "forget"
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether seeds were added until an interval was narrow enough."""
+        return any(run.is_within for run in self.runs)
+
+    @property
     def code(self) -> str:
         """Equal for rows with the same settings only if they compute the same."""
         return digest(_computed(self.runs[0]))[:6]
@@ -63,7 +73,7 @@ class Row:
         return by_seed((run.seed, run.metric(key)) for run in self.finished)
 
     def estimate(self, key: str) -> Estimate | None:
-        return estimate(self.values(key).values())
+        return estimate(self.values(key).values(), stopped=self.was_stopped)
 
     def disagreements(self, other: "Row") -> int:
         """How many of the settings that both rows have are not the same."""

@@ -1,17 +1,19 @@
-"""Tables of means and of paired differences, for leaderboards and ablations alike."""
+"""Tables of means and of differences, for leaderboards and ablations alike."""
 
 import math
 from collections.abc import Mapping, Sequence
 
+from bench.reports.caveats import NEAR_CHANCE, UNINFORMATIVE, is_uninformative, marked, rests_on_chance
 from bench.reports.comparison import Comparison
 from bench.reports.document import Cell, Table
-from bench.reports.metrics import Metric
+from bench.reports.metrics import PASSES, Metric
 from bench.reports.rows import Row
 from bench.reports.statistics import Estimate
 
 GAP = Cell("n/a")
 BLANK = Cell("")
 INTERVALS = "Means over seeds ± half of their 95% interval."
+SURVIVES = "†"
 
 References = Mapping[str, Mapping[str, float | None]]
 
@@ -25,14 +27,26 @@ def number_cell(value: float | None, metric: Metric) -> Cell:
 
 
 def estimate_cell(
-    found: Estimate | None, metric: Metric, *, expected: int = 0, sign: str = "", strong: bool = False
+    found: Estimate | None,
+    metric: Metric,
+    *,
+    rows: Sequence[Row] = (),
+    sign: str = "",
+    strong: bool = False,
+    survives: bool = False,
 ) -> Cell:
-    """A mean of fewer values than were `expected` says how many it has."""
+    """`rows` are the one whose mean this is, or the two whose difference. If it lacks seeds of theirs, it says so."""
     if found is None:
         return GAP
-    count = f" (n={found.count})" if found.count < expected else ""
     margin = "" if math.isnan(found.margin) else f" ± {number_cell(found.margin, metric).text}"
-    return Cell(f"{found.mean / metric.unit:{sign}z,.{metric.digits}f}{margin}{count}", found.mean, strong)
+    text = f"{found.mean / metric.unit:{sign}z,.{metric.digits}f}{margin}{f' {SURVIVES}' * survives}"
+    counts = [len(row.values(metric.key)) for row in rows]
+    marks = {
+        f"n={' vs '.join(map(str, counts))}": counts != [row.seeds for row in rows],
+        UNINFORMATIVE: is_uninformative(found, metric.key, is_difference=len(rows) == 2),
+        NEAR_CHANCE: rests_on_chance(metric.key, *rows),
+    }
+    return Cell(marked(text, [mark for mark, applies in marks.items() if applies]), found.mean, strong)
 
 
 def measured(metrics: Sequence[Metric], rows: Sequence[Row]) -> list[Metric]:
@@ -59,7 +73,7 @@ def main_table(
     metrics = measured(metrics, rows)
     lines = [
         [Cell(row.label, strong=row is winner), _seeds_cell(row), count_cell(row.tuning_trials)]
-        + [estimate_cell(row.estimate(metric.key), metric, expected=row.seeds) for metric in metrics]
+        + [_mean_cell(row, metric, interval=metric != PASSES) for metric in metrics]
         for row in rows
     ]
     header = ["Method", "Seeds", "Trials", *(metric.title for metric in metrics)]
@@ -76,20 +90,17 @@ def means_table(
 ) -> Table | None:
     """Means of those metrics that were measured, if any was."""
     metrics = measured(metrics, rows)
-
-    def cell(row: Row, metric: Metric) -> Cell:
-        found = row.estimate(metric.key)
-        if intervals:
-            return estimate_cell(found, metric, expected=row.seeds)
-        return number_cell(found.mean if found else None, metric)
-
-    lines = [[Cell(row.label), *(cell(row, metric) for metric in metrics)] for row in rows if row.finished]
+    lines = [
+        [Cell(row.label), *(_mean_cell(row, metric, interval=intervals) for metric in metrics)]
+        for row in rows
+        if row.finished
+    ]
     header = ["Method", *(metric.title for metric in metrics)]
     return Table(caption, header, lines, reference_cells(references or {}, metrics)) if metrics else None
 
 
 def differences_table(comparison: Comparison, partner: str) -> Table | None:
-    """Paired differences. `partner` says what the rows are compared with, such as "baseline"."""
+    """`partner` says what the rows are compared with, such as "baseline"."""
     differences = {metric: found for metric, found in comparison.differences.items() if any(found.values())}
     if not differences:
         return None
@@ -97,19 +108,24 @@ def differences_table(comparison: Comparison, partner: str) -> Table | None:
     several = len(partners) > 1
     lines = []
     for row, other in comparison.against.items():
-        pairs = comparison.pairs(row)
-        line = [Cell(row.label), *[Cell(other.label)] * several, count_cell(pairs)]
+        line = [Cell(row.label), *[Cell(other.label)] * several, Cell(f"{row.seeds} vs {other.seeds}", row.seeds)]
         for metric, by_row in differences.items():
-            found = by_row[row]
-            is_supported = found is not None and found.differs_from_zero
-            line.append(estimate_cell(found, metric, expected=pairs, sign="+", strong=is_supported))
+            found, survives = by_row[row], row in comparison.survivors[metric]
+            strong = found is not None and found.differs_from_zero
+            line.append(estimate_cell(found, metric, rows=(row, other), sign="+", strong=strong, survives=survives))
         lines.append(line)
+    pairing = ", paired by seed" if any(row.is_paired for row in comparison.against) else ""
     caption = (
-        f"Difference from the {partner}{'' if several else ', ' + min(partners)}, paired by seed. "
-        "The intervals of a column hold together at 95%, and bold ones exclude zero."
+        f"Difference from the {partner}{'' if several else ', ' + min(partners)}{pairing}, ± half of its own 95% "
+        f"interval. Bold ones exclude zero, and those with {SURVIVES} also survive Holm's correction for their column."
     )
-    header = ["Method", *[partner.capitalize()] * several, "Pairs", *(metric.title for metric in differences)]
+    header = ["Method", *[partner.capitalize()] * several, "Seeds", *(metric.title for metric in differences)]
     return Table(caption, header, lines)
+
+
+def _mean_cell(row: Row, metric: Metric, *, interval: bool) -> Cell:
+    found = row.estimate(metric.key)
+    return estimate_cell(found, metric, rows=[row]) if interval else number_cell(found.mean if found else None, metric)
 
 
 def _seeds_cell(row: Row) -> Cell:

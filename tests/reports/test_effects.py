@@ -24,13 +24,13 @@ def grid(tmp_path):
     return tmp_path
 
 
-def test_each_combination_is_paired_with_the_bare_sampler_at_its_own_protocol(grid):
+def test_each_combination_is_compared_with_the_bare_sampler_at_its_own_protocol(grid):
     frame = effects([grid], ["ogl.rank", "train.lr"])
     assert list(frame["baseline"].isna()) == [True] * 2 + [False] * 6
     assert list(frame["ogl.rank"][2:]) == [1, 1, 8, 8, 32, 32]
     for _, row in frame[2:].iterrows():
         rate, rank = row["train.lr"], row["ogl.rank"]
-        interval = stats.ttest_rel(taus(rate, rank), taus(rate)).confidence_interval(1 - 0.05 / 6)
+        interval = stats.ttest_ind(taus(rate, rank), taus(rate), equal_var=False).confidence_interval()
         assert (row["label"], row["baseline"]) == (f"gdas+ogl ogl.rank={rank} train.lr={rate}", f"gdas train.lr={rate}")
         assert (row["kendall_tau_vs_baseline_low"], row["kendall_tau_vs_baseline_high"]) == pytest.approx(interval)
     assert frame["default"].isna().all()

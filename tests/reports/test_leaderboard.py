@@ -21,7 +21,7 @@ def markdown(folder, documents):
 
 
 def test_means_differences_and_references(tmp_path):
-    plain, projected = [0.30, 0.40, 0.20], [0.36, 0.45, 0.27]
+    plain, projected = [0.30, 0.40, 0.20], [0.76, 0.85, 0.67]
     references = {"parameter count": {"kendall_tau": 0.58, "kendall_tau_low": 0.5}}
     documents = results("randomnas", plain, references=references) + results(
         "randomnas+ogl", projected, tuning_trials=20
@@ -29,10 +29,10 @@ def test_means_differences_and_references(tmp_path):
     documents += [result("randomnas", 3, 0.99, status="failed"), result("randomnas", 4, 0.99, status="unfinished")]
     frame = board(tmp_path, documents)
     assert list(frame.index) == ["randomnas+ogl", "randomnas", "parameter count"]
-    assert list(frame["kendall_tau"]) == pytest.approx([0.36, 0.3, 0.58])
+    assert list(frame["kendall_tau"]) == pytest.approx([0.76, 0.3, 0.58])
     assert list(frame.loc["randomnas", ["seeds", "failed", "unfinished", "tuning_trials"]]) == [3, 1, 1, 0]
     best = frame.iloc[0]
-    interval = stats.ttest_rel(projected, plain).confidence_interval()
+    interval = stats.ttest_ind(projected, plain, equal_var=False).confidence_interval()
     assert tuple(best[["kendall_tau_vs_baseline_low", "kendall_tau_vs_baseline_high"]]) == pytest.approx(interval)
     assert list(best[["winner", "baseline", "tuning_trials", "ogl.rank"]]) == [True, "randomnas", 20, 8]
 
@@ -127,6 +127,34 @@ def test_a_value_that_only_a_few_rows_share_stays_in_their_labels(tmp_path):
     cases = [("gdas+ogl", 1), ("spos+ogl", 1), ("pada+ogl", 8), ("enas+ogl", 32)]
     frame = board(tmp_path, [result(method, 0, settings={"ogl.rank": rank}) for method, rank in cases])
     assert set(frame.index) == {f"{method} ogl.rank={rank}" for method, rank in cases}
+
+
+def test_a_difference_stays_as_other_rows_join_and_only_its_mark_changes(tmp_path):
+    documents = results("randomnas", [0.10, 0.14, 0.18, 0.12]) + results("gdas", [0.19, 0.21, 0.23])
+    before = board(tmp_path, documents).loc["gdas"].filter(like="kendall_tau_vs_baseline")
+    figure = f"+0.075 ± {before['kendall_tau_vs_baseline_high'] - 0.075:.3f}"
+    assert f"**{figure} †**" in markdown(tmp_path, [])
+    others = [run for number in range(6) for run in results(f"method{number}", [0.1, 0.2, 0.15])]
+    after = board(tmp_path, others).loc["gdas", before.index]
+    assert list(before.index[before != after]) == ["kendall_tau_vs_baseline_survives"]
+    assert f"**{figure}**" in markdown(tmp_path, [])
+
+
+def test_forgetting_is_paired_by_seed(tmp_path):
+    plain, projected = [1.0, 4.0, 2.5], [0.6, 3.5, 2.2]
+    documents = [forget_result("randomnas", seed, value, 50) for seed, value in enumerate(plain)]
+    documents += [forget_result("randomnas+ogl", seed, value, 50) for seed, value in enumerate(projected)]
+    row = board(tmp_path, documents).loc["randomnas+ogl"]
+    interval = stats.ttest_rel(projected, plain).confidence_interval()
+    assert tuple(row[["forgetting_vs_baseline_low", "forgetting_vs_baseline_high"]]) == pytest.approx(interval)
+    assert row["winner"]
+
+
+def test_passes_stand_beside_tau(tmp_path):
+    text = markdown(tmp_path, results("fairnas", [0.5, 0.52], metrics={"forward_passes": 58500}))
+    lines = [[cell.strip() for cell in line.split("|")[4:6]] for line in text.splitlines()]
+    assert ["Tau", "Passes"] in lines
+    assert ["0.510 ± 0.127", "58,500"] in lines
 
 
 def test_the_baseline_can_be_named(tmp_path):

@@ -10,11 +10,13 @@ from bench.reports.document import Figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.container import ErrorbarContainer
     from matplotlib.figure import Figure as Canvas
 
 WIDTH = 10.0
 MOST_SERIES = 12
 GREY = "#555555"
+DOTTED = "A dotted interval is uninformative."
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers. The three cycles differ in length on purpose.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9")
@@ -60,6 +62,11 @@ def series_style(position: int) -> dict[str, Any]:
         "linestyle": _DASHES[position % len(_DASHES)],
         "marker": _MARKERS[position % len(_MARKERS)],
     }
+
+
+def mark_interval(bars: "ErrorbarContainer", uninformative: bool) -> None:
+    for interval in bars.lines[2]:
+        interval.set_linestyle(":" if uninformative else "-")
 
 
 def wrap(label: str, width: int = 44) -> str:

@@ -1,12 +1,13 @@
-"""Means and paired differences as dots with intervals: a line for each row, and a panel for each metric."""
+"""Means and differences as dots with intervals: a line for each row, and a panel for each metric."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
+from bench.reports.caveats import NEAR_CHANCE, is_uninformative, marked, runs_near_chance
 from bench.reports.comparison import Comparison
 from bench.reports.document import Figure
-from bench.reports.figures.canvas import GREY, WIDTH, panels, series_style, shown_note, wrap
+from bench.reports.figures.canvas import DOTTED, GREY, WIDTH, mark_interval, panels, series_style, shown_note, wrap
 from bench.reports.metrics import Metric
 from bench.reports.rows import Row
 from bench.reports.statistics import Estimate
@@ -24,43 +25,54 @@ def means_figure(name: str, rows: Sequence[Row], metrics: Sequence[Metric], refe
     shown = rows[:MOST_LINES]
     metrics = measured(metrics, shown)
     references = {label: values for label, values in references.items() if any(m.key in values for m in metrics)}
-    labels = [*(row.label for row in shown), *references]
+    labels = [*map(_label, shown), *references]
 
     def draw(canvas: "Canvas") -> None:
         for axes, metric in zip(_lined_panels(canvas, labels, metrics), metrics, strict=True):
             seeds = [(value, line + 0.2) for line, row in enumerate(shown) for value in row.values(metric.key).values()]
             axes.plot(*zip(*seeds, strict=True), "|", color=GREY, alpha=0.7)
-            _plot_estimates(axes, {line: row.estimate(metric.key) for line, row in enumerate(shown)})
+            for line, row in enumerate(shown):
+                if found := row.estimate(metric.key):
+                    _plot_estimate(axes, line, found, is_uninformative(found, metric.key))
             for line, values in enumerate(references.values(), start=len(shown)):
                 if (value := values.get(metric.key)) is not None:
                     axes.plot(value, line, "D", color=GREY, markerfacecolor="white")
             if references:
                 axes.axhline(len(shown) - 0.5, color=GREY, linewidth=0.6)
 
-    caption = "Means with 95% intervals, and a tick for each seed." + shown_note(len(shown), len(rows))
+    caption = f"Means with 95% intervals, and a tick for each seed. {DOTTED}" + shown_note(len(shown), len(rows))
     return Figure(name, caption, _size(labels), draw) if metrics else None
 
 
 def differences_figure(name: str, comparison: Comparison, partner: str) -> Figure | None:
     shown = list(comparison.against)[:MOST_LINES]
     metrics = [metric for metric, found in comparison.differences.items() if any(found[row] for row in shown)]
-    labels = [row.label for row in shown]
+    labels = [_label(row, comparison.against[row]) for row in shown]
 
     def draw(canvas: "Canvas") -> None:
         for axes, metric in zip(_lined_panels(canvas, labels, metrics), metrics, strict=True):
-            found = {line: comparison.differences[metric][row] for line, row in enumerate(shown)}
             axes.axvline(0, color="black", linewidth=0.8)
-            for supported, face in ((True, COLOUR), (False, "white")):
-                chosen = {line: each for line, each in found.items() if each and each.differs_from_zero == supported}
-                _plot_estimates(axes, chosen, face)
+            for line, row in enumerate(shown):
+                if found := comparison.differences[metric][row]:
+                    uninformative = is_uninformative(found, metric.key, is_difference=True)
+                    marker = "D" if row in comparison.survivors[metric] else "o"
+                    face = COLOUR if found.differs_from_zero else "white"
+                    _plot_estimate(axes, line, found, uninformative, marker=marker, markerfacecolor=face)
         canvas.supxlabel(f"Difference from the {partner}", fontsize="medium")
 
-    caption = f"Paired differences from the {partner}, with corrected 95% intervals. Filled dots exclude zero."
+    caption = (
+        f"Differences from the {partner}, each with its own 95% interval. Filled dots exclude zero, and diamonds also "
+        f"survive Holm's correction. {DOTTED}"
+    )
     return (
         Figure(name, caption + shown_note(len(shown), len(comparison.against)), _size(labels), draw)
         if metrics
         else None
     )
+
+
+def _label(row: Row, *partners: Row) -> str:
+    return marked(row.label, [NEAR_CHANCE] * any(map(runs_near_chance, (row, *partners))))
 
 
 def _size(labels: Sequence[str]) -> tuple[float, float]:
@@ -82,8 +94,7 @@ def _lined_panels(canvas: "Canvas", labels: Sequence[str], metrics: Sequence[Met
     return all_axes
 
 
-def _plot_estimates(axes: "Axes", estimates: Mapping[int, Estimate | None], face: str = COLOUR) -> None:
-    found = {line: each for line, each in estimates.items() if each}
-    margins = [0 if math.isnan(each.margin) else each.margin for each in found.values()]
-    means = [each.mean for each in found.values()]
-    axes.errorbar(means, list(found), xerr=margins, fmt="o", color=COLOUR, markerfacecolor=face)
+def _plot_estimate(axes: "Axes", line: int, found: Estimate, uninformative: bool, **style: Any) -> None:
+    margin = 0 if math.isnan(found.margin) else found.margin
+    bars = axes.errorbar(found.mean, line, xerr=margin, color=COLOUR, **{"marker": "o"} | style)
+    mark_interval(bars, uninformative)

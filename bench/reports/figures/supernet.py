@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bench.reports.caveats import is_uninformative
 from bench.reports.document import Figure
 from bench.reports.figures.canvas import (
+    DOTTED,
     GREY,
     MOST_SERIES,
     add_legend,
     grid_size,
+    mark_interval,
     panels,
     series_style,
     shown_note,
@@ -91,14 +94,15 @@ def quality_against_cost(rows: Sequence[Row], quality: Metric, references: Refer
         axes = canvas.subplots()
         for position, (cost, found) in points.items():
             style: dict[str, Any] = series_style(position) | {"linestyle": "", "markersize": 7}
-            axes.errorbar(cost.mean, found.mean, np.nan_to_num(found.margin), **style)
+            bars = axes.errorbar(cost.mean, found.mean, np.nan_to_num(found.margin), **style)
+            mark_interval(bars, is_uninformative(found, quality.key))
         _mark_references(axes, references, quality)
         axes.update_datalim([(0, 0)], updatey=False)
         axes.autoscale_view()
         axes.set(xlabel="Training time (s)", ylabel=quality.title, xlim=(0, None))
         add_legend(canvas, {position: shown[position].label for position in points}, linestyle="")
 
-    caption = "Quality against cost, with 95% intervals over seeds." + shown_note(len(shown), len(rows))
+    caption = f"Quality against cost, with 95% intervals over seeds. {DOTTED}" + shown_note(len(shown), len(rows))
     return Figure("quality-against-cost", caption, grid_size(1, 1, 3.6, len(shown)), draw) if points else None
 
 

@@ -29,6 +29,7 @@ _REPLACEMENTS = {
     '"': r"\texttt{\char34}",
     "`": r"\`{}",
     "±": r"$\pm$",
+    "†": r"\dag{}",
 }
 _TYPESET = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 """What pdflatex can set in its default fonts."""
