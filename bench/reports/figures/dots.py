@@ -96,5 +96,6 @@ def _lined_panels(canvas: "Canvas", labels: Sequence[str], metrics: Sequence[Met
 
 def _plot_estimate(axes: "Axes", line: int, found: Estimate, uninformative: bool, **style: Any) -> None:
     margin = 0 if math.isnan(found.margin) else found.margin
-    bars = axes.errorbar(found.mean, line, xerr=margin, color=COLOUR, **{"marker": "o"} | style)
+    style.setdefault("marker", "o")
+    bars = axes.errorbar(found.mean, line, xerr=margin, color=COLOUR, **style)
     mark_interval(bars, uninformative)
