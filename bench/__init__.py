@@ -1,4 +1,4 @@
-"""The harness. Each function here does what the `oglbench` command of its name does, and returns a DataFrame."""
+"""The harness. A function with the name of an `oglbench` command does what that command does."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,17 +6,43 @@ from typing import TYPE_CHECKING, Any
 from bench.siblings import refuse_impostors
 
 if TYPE_CHECKING:
-    from bench.api import ablate, forget, report, run, truth, tune
+    from bench.api import ablate, forget, report, retrain, run, truth, tune
+    from bench.networks.exporting import export
+    from bench.networks.opening import load, network
     from bench.reports.lookup import query
     from bench.reports.predictions import score
+    from bench.spaces.space import Shape, Space
     from bench.tracking.mirror import mirror
     from bench.version import __version__
     from methods.errors import UserError
 
 refuse_impostors()
 
-__all__ = ["UserError", "__version__", "ablate", "forget", "mirror", "query", "report", "run", "score", "truth", "tune"]
+__all__ = [
+    "Shape",
+    "Space",
+    "UserError",
+    "__version__",
+    "ablate",
+    "export",
+    "forget",
+    "load",
+    "mirror",
+    "network",
+    "query",
+    "report",
+    "retrain",
+    "run",
+    "score",
+    "truth",
+    "tune",
+]
 _ELSEWHERE = {
+    "Shape": "bench.spaces.space",
+    "Space": "bench.spaces.space",
+    "export": "bench.networks.exporting",
+    "load": "bench.networks.opening",
+    "network": "bench.networks.opening",
     "UserError": "methods.errors",
     "__version__": "bench.version",
     "mirror": "bench.tracking.mirror",

@@ -122,6 +122,18 @@ def truth(experiment: str | Path, seeds: Seeds = None, settings: Changes = None,
     return pd.DataFrame(rows, columns=["arch", "seed", "valid", "test"])
 
 
+def retrain(
+    target: object, settings: Changes = None, *, seed: int = 0, encoding: str | None = None, **options: Any
+) -> pd.DataFrame:
+    """Train an architecture, or the pick of a run folder, alone. The one row has its `test_accuracy` and `folder`."""
+    from bench.networks import retraining
+    from bench.running.options import Options
+
+    out = Path(options.pop("out", None) or retraining.OUT).expanduser()
+    record, folder = retraining.retrain(target, settings, seed, encoding, Options(out, **options))
+    return runs_frame([record]).assign(folder=str(folder))
+
+
 def report(
     *folders: str | Path, out: str | Path | None = None, format: str = "md", baseline: str | None = None
 ) -> pd.DataFrame:

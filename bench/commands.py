@@ -4,17 +4,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.data.images import identify_images
-from bench.data.trained import SavedTable, save_table
+from bench.data.images import load_images
+from bench.data.trained import SavedTable, TrainedTable
 from bench.experiments.experiment import Experiment, load_experiment
+from bench.jobs.settings import Config
 from bench.running.options import Options
 from bench.running.runner import Runner
 from bench.runs import folder as files
 from bench.runs.record import Record
 from bench.runs.spec import Kind
-from bench.space.architecture import Architecture, parse
+from bench.spaces.registry import load_space
+from bench.spaces.space import Architecture
 from bench.studies.stopping import goal_of
 from bench.studies.within import Verdict, run_within
+from bench.training.trainer import shape_of
 
 TRUTH_SEEDS = (0, 1, 2)
 
@@ -54,13 +57,14 @@ def train_truth(experiment: Experiment, options: Options) -> tuple[list[Record],
     specs = runner.planner.plan(experiment, "truth")
     with runner:
         results = runner.run(specs)
+    config = Config.model_validate(specs[0].config)
+    space = load_space(config.space.name)
     rows: dict[Architecture, dict[int, tuple[float, float]]] = {}
     for spec in specs:
         if (record := files.finished_record(runner.folder(spec))) is None:
             return results, None
         for cell, (valid, test) in (record.rows or {}).items():
-            rows.setdefault(parse(cell), {})[spec.seed] = round(valid, 3), round(test, 3)
-    config = specs[0].config
-    images = identify_images(config["data"]["name"])
-    settings = {"size": config["data"]["size"], "network": config["network"], "train": config["train"]}
-    return results, save_table(options.out, images, settings, rows)
+            rows.setdefault(space.parse(cell), {})[spec.seed] = round(valid, 3), round(test, 3)
+    images = load_images(config.data.name, config.data.size)
+    settings = {"size": config.data.size} | {name: specs[0].config[name] for name in ("network", "train")}
+    return results, TrainedTable(space, shape_of(config.network, images), images, settings, rows).save(options.out)

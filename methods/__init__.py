@@ -4,7 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from methods.contract import AddOn, Batch, Context, Judge, Path, Route, Sampler, SearchSpace, Step, Term
+    from methods.contract import (
+        AddOn,
+        Batch,
+        Context,
+        Judge,
+        Path,
+        Route,
+        Sampler,
+        SearchSpace,
+        Step,
+        Term,
+        UniformSampler,
+    )
     from methods.selection import best_of, best_of_random, evolve
     from methods.settings import Range, Settings, setting
 
@@ -21,6 +33,7 @@ __all__ = [
     "Settings",
     "Step",
     "Term",
+    "UniformSampler",
     "best_of",
     "best_of_random",
     "evolve",

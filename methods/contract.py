@@ -30,6 +30,8 @@ Trains = Literal["one path", "several paths", "a mixture"]
 
 @dataclass(frozen=True)
 class SearchSpace:
+    """Its edges choose independently. A space with other rules overrides `sample`, `cross`, `mutate` and `derive`."""
+
     choices: tuple[int, ...]
     """The number of operations on each edge."""
     size: Callable[[Path], int]
@@ -37,6 +39,17 @@ class SearchSpace:
 
     def sample(self, rng: np.random.Generator) -> Path:
         return tuple(rng.integers(self.choices).tolist())
+
+    def cross(self, base: Path, other: Path, chance: float, rng: np.random.Generator) -> Path:
+        """`base`, with each edge taken from `other` at that chance."""
+        return tuple(np.where(rng.random(len(base)) < chance, other, base).tolist())
+
+    def mutate(self, path: Path, chance: float, rng: np.random.Generator) -> Path:
+        return self.cross(path, self.sample(rng), chance, rng)
+
+    def derive(self, gates: Tensor) -> Path:
+        """The architecture that a matrix of gates or logits stands for."""
+        return tuple(gates.argmax(1).tolist())
 
     @property
     def mask(self) -> Tensor:
@@ -55,6 +68,9 @@ class Supernet(Protocol):
     def parameters(self) -> Iterator[nn.Parameter]: ...
 
     def watched(self, watcher: Watcher) -> AbstractContextManager[None]: ...
+
+    def patches(self, weight: nn.Parameter, x: Tensor, stride: int) -> Tensor:
+        """What a convolution's filters see of the first image, a column for each place. Groups add a first axis."""
 
 
 class Batch(NamedTuple):
@@ -135,11 +151,20 @@ class Part:
         self.rng = rng
         self.setup()
 
+    @classmethod
+    def objection(cls, space: SearchSpace) -> str | None:
+        """Why the part has no meaning in this space, if so. It is then refused before any training."""
+        return None
+
     def setup(self) -> None:
         """Create the part's state."""
 
     def watch(self) -> Watcher | None:
         """A function to call for each convolution of the training passes."""
+        return None
+
+    def extra_loss(self, batch: Batch, route: Route, logits: Tensor) -> Tensor | None:
+        """A number to add to the cross-entropy of one term. These logits carry gradients."""
         return None
 
     def after_backward(self, step: Step) -> None:
@@ -150,6 +175,9 @@ class Part:
 
     def end_turn(self) -> None:
         """Close one architecture's turn of the sequential experiment."""
+
+    def end_training(self) -> None:
+        """Called once, after the last step. The weights that it leaves are those that are scored and saved."""
 
     def diagnostics(self) -> dict[str, float]:
         """Values to log as curves, under the part's section name. This must not change the state."""
@@ -180,6 +208,15 @@ class Sampler(Part, ABC):
     @abstractmethod
     def pick(self, judge: Judge) -> Path:
         """The final architecture."""
+
+
+class UniformSampler(Sampler):
+    """Trains one uniform path a step. Subclasses that define only their pick share one training."""
+
+    uniform = True
+
+    def draw(self) -> list[Route]:
+        return [self.context.space.sample(self.rng)]
 
 
 class AddOn(Part):

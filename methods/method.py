@@ -7,12 +7,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from methods.contract import AddOn, Batch, Context, Judge, Part, Path, Route, Sampler, Step, Term
+from methods.contract import AddOn, Batch, Context, Judge, Part, Path, Route, Sampler, Step, Term, UniformSampler
 from methods.state import StateCodec, modules_and_weights, tensor_bytes
+
+_BESIDE_TRAINING = ("pick", "objection", "Settings", "section", "paper", "passes", "suits", "version")
 
 
 def section_of(part: type[Part]) -> str:
     return part.section or part.__name__.lower()
+
+
+def only_picks(part: type[Part]) -> bool:
+    """Whether the training is the same without this add-on, or with any other uniform sampler in this one's place."""
+    plain = UniformSampler if issubclass(part, Sampler) else AddOn
+    hooks = (name for name in dir(plain) if not name.startswith("_") and name not in _BESIDE_TRAINING)
+    is_unchanged = all(getattr(part, name, None) == getattr(plain, name) for name in hooks)
+    return is_unchanged and part.__init__ is plain.__init__
 
 
 class Method:
@@ -31,8 +41,15 @@ class Method:
         for add_on in add_ons:
             self.optimizer = add_on.wrap(self.optimizer)
         self.watchers = [watcher for part in self.parts if (watcher := part.watch())]
-        settings = [part.settings for part in self.parts]
-        self.codec = StateCodec(
+        self.with_losses = [part for part in self.parts if type(part).extra_loss is not Part.extra_loss]
+        self.sections = [section_of(type(part)) for part in self.parts]
+        self.training = [at for at, part in enumerate(self.parts) if at == 0 or not only_picks(type(part))]
+        """The places of the parts whose state training changes."""
+        self.codec = self._codec([part.settings for part in self.parts])
+
+    def _codec(self, settings: Sequence[Any]) -> StateCodec:
+        context = self.context
+        return StateCodec(
             [context, context.space, context.optimizer, *settings, *modules_and_weights(context.supernet)]
         )
 
@@ -52,7 +69,9 @@ class Method:
             for term in terms:
                 logits = self.context.supernet(batch.images, term.route)
                 loss = nn.functional.cross_entropy(logits, batch.labels)
-                (loss if term.weight == 1 else term.weight * loss).backward()
+                extras = (part.extra_loss(batch, term.route, logits) for part in self.with_losses)
+                total = sum((extra for extra in extras if extra is not None), loss)
+                (total if term.weight == 1 else term.weight * total).backward()
                 outputs.append(logits.detach())
                 losses.append(loss.detach())
 
@@ -65,6 +84,9 @@ class Method:
         for part in self.parts:
             part.after_step(step)
         self.context.step += 1
+        if self.context.step == self.context.steps:
+            for part in self.parts:
+                part.end_training()
         return torch.stack(losses).mean(), routes
 
     def _fill_idle_gradients(self) -> None:
@@ -90,12 +112,18 @@ class Method:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {"step": self.context.step, "parts": [self.codec.save(vars(part)) for part in self.parts]}
+        parts = [self.codec.save(vars(part)) for part in self.parts]
+        return {"step": self.context.step, "parts": parts, "sections": self.sections, "training": self.training}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """It may come from another method with the same training, whose parts then lie in other places."""
         self.context.step = state["step"]
-        for part, saved in zip(self.parts, state["parts"], strict=True):
-            self.codec.restore(saved, vars(part))
+        parts = dict(enumerate(self.parts))
+        if state.get("sections", self.sections) != self.sections:
+            parts = {theirs: parts[own] for theirs, own in zip(state["training"], self.training, strict=True)}
+        codec = self._codec([parts[at].settings if at in parts else None for at in range(len(state["parts"]))])
+        for at, part in parts.items():
+            codec.restore(state["parts"][at], vars(part))
 
     def state_bytes(self) -> int:
         """Bytes that the parts keep. A part that wraps the optimizer is not charged for the optimizer's own state."""

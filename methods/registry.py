@@ -1,27 +1,21 @@
 """From a name such as `gdas+ogl` or `my_file.py:MyMethod` to the classes of its parts."""
 
-import hashlib
-import importlib.util
+import importlib
 import inspect
-import os
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import get_args
 
 from pydantic import ValidationError
 
 from methods.contract import AddOn, Part, Sampler, Trains
 from methods.errors import UserError, suggest
+from methods.loading import load_class
 from methods.method import section_of
 from methods.settings import Settings
-from methods.sources import first_digest, own_files, source_digest
+from methods.sources import first_digest
 
 ENTRY_POINTS = "oglbench.methods"
 BUILT_IN = {
@@ -47,12 +41,8 @@ BUILT_IN = {
     "muon": "methods.addons.muon:Muon",
     "exhaustive": "methods.addons.exhaustive:Exhaustive",
 }
-_TRAINING_HOOKS = ("order_images", "watch", "after_backward", "after_step", "end_turn")
+_TRAINING_HOOKS = ("order_images", "watch", "extra_loss", "after_backward", "after_step", "end_turn", "end_training")
 _LEAVE_TRAINING_ALONE = {"pick", "diagnostics", "Settings", "__annotate_func__"}
-_one_at_a_time = threading.RLock()
-"""Trials are planned in several threads, and a process has one standard output and one set of modules."""
-_loaded_files: dict[str, tuple[Path, bytes]] = {}
-"""The file of each of the plug-ins' modules, and its content when it was loaded."""
 
 
 @dataclass(frozen=True)
@@ -81,43 +71,20 @@ def known_parts() -> dict[str, str]:
 
 def load_part(name: str, folder: Path = Path()) -> LoadedPart:
     """A relative file name is looked for in `folder`."""
-    with _one_at_a_time:
-        return _load_part(name.strip(), folder)
-
-
-def _load_part(name: str, folder: Path) -> LoadedPart:
+    name = name.strip()
     if ":" not in name:
         if name.endswith(".py"):
             raise UserError(f"Name the class in '{name}' too, as in '{name}:MyMethod'.")
         name = name.lower()
         if name not in known_parts():
             raise UserError(f"There is no method '{name}'. {suggest(name, known_parts())}")
-    place, _, attribute = known_parts().get(name, name).rpartition(":")
-    locator = name
-    try:
-        if name in BUILT_IN:
-            module = importlib.import_module(place)
-        else:
-            _forget_edited_modules()
-            with printing_to_stderr():
-                if place.endswith(".py"):
-                    file = (folder / Path(place).expanduser()).resolve()
-                    name, locator = f"{file.name}:{attribute}", f"{file}:{attribute}"
-                    module = _run_file(file, file.read_bytes())
-                else:
-                    module = importlib.import_module(place)
-    except (Exception, SystemExit) as error:
-        raise UserError(f"The plug-in '{name}' cannot be loaded: {type(error).__name__}: {error}") from error
-    if not hasattr(module, attribute):
-        classes = [key for key, value in vars(module).items() if inspect.isclass(value)]
-        raise UserError(f"The plug-in '{name}' names no class of {place}. {suggest(attribute, classes)}")
-    part = getattr(module, attribute)
-    _check_contract(name, part)
     if name in BUILT_IN:
-        return LoadedPart(name, locator, part, None)
-    files = own_files(module, part)
-    _loaded_files.update({each: (file, file.read_bytes()) for each, file in files.items()})
-    return LoadedPart(name, locator, part, source_digest(files), first_digest(files, part))
+        place, _, attribute = BUILT_IN[name].partition(":")
+        return LoadedPart(name, name, getattr(importlib.import_module(place), attribute), None)
+    loaded = load_class(name, known_parts().get(name, name), "plug-in", _check_contract, folder)
+    return LoadedPart(
+        loaded.name, loaded.locator, loaded.found, loaded.source, first_digest(loaded.files, loaded.found)
+    )
 
 
 def load_method(method: str, folder: Path = Path()) -> list[LoadedPart]:
@@ -168,47 +135,6 @@ def is_uniform(part: type[Part]) -> bool:
     }
     has_hooks = any(getattr(part, hook) is not getattr(Sampler, hook) for hook in _TRAINING_HOOKS)
     return not has_hooks and added <= _LEAVE_TRAINING_ALONE
-
-
-@contextmanager
-def printing_to_stderr() -> Iterator[None]:
-    """Standard output is kept for the command's result, also against compiled code and child processes."""
-    with _one_at_a_time:
-        sys.stdout.flush()
-        kept = os.dup(1)
-        os.dup2(2, 1)
-        try:
-            with redirect_stdout(sys.stderr):
-                yield
-        finally:
-            sys.stdout.flush()
-            os.dup2(kept, 1)
-            os.close(kept)
-
-
-def _forget_edited_modules() -> None:
-    """After an edit Python would go on with what it has loaded, as in a notebook, while each run loads the new code."""
-    if all(file.is_file() and file.read_bytes() == content for file, content in _loaded_files.values()):
-        return
-    for name, (file, _) in _loaded_files.items():
-        if name != "__main__":
-            sys.modules.pop(name, None)
-        # Cached bytecode misses an edit within the same second.
-        with suppress(OSError):
-            Path(importlib.util.cache_from_source(str(file))).unlink()
-    _loaded_files.clear()
-    _run_file.cache_clear()
-    importlib.invalidate_caches()
-
-
-@cache
-def _run_file(file: Path, source: bytes) -> ModuleType:
-    # Compiled from the bytes just read: cached bytecode misses an edit within the same second.
-    module = ModuleType(f"oglbench_plugin_{hashlib.sha256(bytes(file) + source).hexdigest()[:16]}")
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module
-    exec(compile(source, file, "exec"), vars(module))
-    return module
 
 
 def _check_contract(name: str, part: object) -> None:

@@ -36,15 +36,12 @@ def evolve(settings: EvolutionSettings, space: SearchSpace, judge: Judge, rng: n
     scores: dict[Path, float] = {}
     parents: list[Path] = []
 
-    def mix(base: Path, other: Path, chance: float) -> Path:
-        return tuple(np.where(rng.random(len(base)) < chance, other, base).tolist())
-
     def parent() -> Path:
         return parents[rng.integers(len(parents))]
 
     breeding = [
-        (settings.population // 2, lambda: mix(parent(), space.sample(rng), settings.mutation)),
-        (settings.population, lambda: mix(parent(), parent(), 0.5)),
+        (settings.population // 2, lambda: space.mutate(parent(), settings.mutation, rng)),
+        (settings.population, lambda: space.cross(parent(), parent(), 0.5, rng)),
     ]
     for _ in range(settings.generations):
         children: dict[Path, None] = {}

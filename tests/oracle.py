@@ -2,8 +2,8 @@
 
 import torch
 
-from bench.space.architecture import EDGES, OPERATIONS, to_string
-from bench.space.cell import Cell
+from bench.spaces.nb201.architecture import EDGES, OPERATIONS, to_string
+from bench.spaces.nb201.cell import Cell
 
 
 def twin(supernet, kind="RANDOM"):

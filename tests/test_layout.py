@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.spaces.registry import BUILT_IN as SPACES
 from methods.registry import BUILT_IN
 
 ROOT = Path(__file__).parents[1]
@@ -35,6 +37,17 @@ def test_the_folders_of_the_harness_form_no_cycle():
         uses[folder].discard(folder)
     TopologicalSorter(uses).prepare()
     assert uses["runs"] == {"files"}
+
+
+def test_only_its_own_folder_knows_a_built_in_space():
+    words = {"nb201": "nor_conv|skip_connect|avg_pool_3x3|~0", "macro": "mb3_k3|mb6_k5"}
+    assert words.keys() == SPACES.keys()
+    for name, pattern in words.items():
+        sources = (file for package in ("bench", "methods", "ogl") for file in (ROOT / package).rglob("*.py"))
+        outside = [file for file in sources if file.parent != ROOT / "bench" / "spaces" / name]
+        assert [
+            file for file in outside if re.search(rf"{pattern}|(from|import) bench.spaces.{name}", file.read_text())
+        ] == []
 
 
 def test_the_harness_imports_no_method():

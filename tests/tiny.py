@@ -5,15 +5,14 @@ import pytest
 import torch
 
 from bench.data.images import Images, Split, load_images
-from bench.data.table import save_trained_table
 from bench.experiments.experiment import load_experiment
 from bench.experiments.plan import Planner
 from bench.running.execute import execute
-from bench.space.architecture import ALL
-from bench.space.subsets import shuffled
+from bench.spaces.nb201.architecture import ALL
 from bench.training.settings import EAGER, NetworkSettings, TrainSettings
 from bench.training.trainer import Trainer, Workload
 from methods.registry import load_method
+from tests.spaces.default import save_trained_table, shuffled
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 import bench
-from bench.cli import catalogue, data, reports, studies, tracking, training
+from bench.cli import catalogue, data, networks, reports, studies, tracking, training
 from methods.errors import UserError
 
 app = typer.Typer(
-    help="Benchmark and ablate weight-sharing architecture search on NAS-Bench-201.",
+    help="Benchmark and ablate weight-sharing architecture search.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -27,6 +27,8 @@ for command in (
     reports.score,
     catalogue.query,
     training.truth,
+    networks.retrain,
+    networks.export,
     tracking.mirror,
 ):
     app.command()(command)

@@ -14,29 +14,32 @@ Encoding = Annotated[
         help="What numbers mean: the official index, a digit for each edge of the string, or NASLib's six numbers.",
     ),
 ]
+SpaceName = Annotated[str, typer.Option("--space", help="nb201, macro, or your own as FILE.py:CLASS.")]
 
 
 def query(
     arch: Annotated[
         str,
         typer.Argument(
-            metavar="ARCH", help="A cell, in quotes: the benchmark's string, xautodl's or NNI's form, or numbers."
+            metavar="ARCH",
+            help="An architecture, in quotes: the benchmark's string, xautodl's or NNI's form, or numbers.",
         ),
     ],
     dataset: Annotated[
         str, typer.Option(help="digits, or your own images, for a table other than NAS-Bench-201.")
     ] = "cifar10",
     table: Annotated[str, typer.Option(help="A table file, or auto for the data set's own.")] = "auto",
+    space_name: SpaceName = "nb201",
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Look up the ground truth of one architecture."""
     from bench.data import table as tables
-    from bench.space.architecture import to_string
-    from bench.space.encodings import read_cell
+    from bench.spaces.registry import load_space
 
-    text = to_string(read_cell(arch, encoding))
-    found = tables.query(text, dataset, table)
+    space = load_space(space_name)
+    architecture = space.read(arch, encoding)
+    text, found = space.format(architecture), tables.query(tables.load_table(dataset, table, space), architecture)
     if as_json:
         typer.echo(json.dumps(found))
         return
@@ -44,11 +47,13 @@ def query(
         typer.echo(text)
     typer.echo(f"{'':<12}{'valid':>8}{'test':>8}")
     for name, accuracy in found.items():
-        typer.echo(f"{name:<12}{accuracy['valid']:>8.3f}{accuracy['test']:>8.3f}")
+        typer.echo(
+            f"{name:<12}" + "".join(f"{'n/a' if each is None else f'{each:.3f}':>8}" for each in accuracy.values())
+        )
 
 
 def list_(as_json: AsJson = False) -> None:
-    """Show the methods, the bundled experiments, and every setting with its default."""
+    """Show the methods, the spaces, the bundled experiments, and every setting with its default."""
     from bench.experiments.catalogue import catalogue
 
     listed = catalogue()
@@ -65,7 +70,10 @@ def list_(as_json: AsJson = False) -> None:
                 settings = " ".join(f"{key}={_typed(value)}" for key, value in method["settings"].items())
                 typer.echo(f"{'':<15}Paper: {method['paper']}. Passes a step: {method['passes']}.{uniform}")
                 typer.echo(f"{'':<15}{settings}\n")
-    typer.echo("Experiments\n")
+    typer.echo("Spaces, for --set space.name=NAME\n")
+    for name, description in listed["spaces"].items():
+        typer.echo(f"  {name:<13}{description}")
+    typer.echo("\nExperiments\n")
     for name, description in listed["experiments"].items():
         typer.echo(f"  {name:<13}{description}")
     typer.echo("\nSettings, for --set KEY=VALUE or an experiment file\n")

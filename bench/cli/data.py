@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,7 +19,10 @@ app = typer.Typer(help="Fetch, import and inspect images and ground truth.", no_
 def fetch(
     items: Annotated[
         list[str] | None,
-        typer.Argument(help="Any of cifar10, cifar100, imagenet16 and table.", show_default="cifar10 table"),
+        typer.Argument(
+            help="Any of cifar10, cifar100, imagenet16, table (of NAS-Bench-201) and macro.",
+            show_default="cifar10 table",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -38,17 +41,15 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Convert an official benchmark file into the table that runs and queries use from then on."""
-    from bench.data.importing import import_table
     from bench.data.inventory import architecture_count
-    from bench.data.table import imported_table_path
-    from bench.space.architecture import ALL
+    from bench.spaces.registry import load_space
 
-    table = import_table(source.expanduser(), ignore_memory=ignore_memory)
-    path, count = imported_table_path(), architecture_count(table)
-    if count < len(ALL):
+    space: Any = load_space()
+    table, path = space.import_table(source.expanduser(), ignore_memory=ignore_memory)
+    if (count := architecture_count(table)) < space.count:
         typer.echo(
-            f"Warning: only {count:,} of {len(ALL):,} architectures were found, and runs now rank against these alone. "
-            f"Import the whole file, or delete {path} to return to the downloaded table.",
+            f"Warning: only {count:,} of {space.count:,} architectures were found, and runs now rank against these "
+            f"alone. Import the whole file, or delete {path} to return to the downloaded table.",
             err=True,
         )
     summary = {"name": table.name, "digest": table.digest, "architectures": count, "path": str(path)}
@@ -64,7 +65,7 @@ def status(as_json: AsJson = False) -> None:
 
 
 def _show(holdings: "dict[str, Holding]", as_json: bool) -> None:
-    from bench.data.folder import data_folder
+    from bench.fetching.folder import data_folder
 
     if as_json:
         items = {item: asdict(holding) for item, holding in holdings.items()}

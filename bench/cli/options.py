@@ -11,6 +11,16 @@ import typer
 from methods.errors import UserError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; see `oglbench list`.")
+]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+TimeLimit = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="Save and stop then. The same command goes on.")
+]
+CheckpointSeconds = Annotated[float, typer.Option(help="Time between checkpoints.")]
+Force = Annotated[bool, typer.Option("--force", help="Do the runs anew, even if they are finished.")]
+Mlflow = Annotated[bool, typer.Option(help="Mirror the runs to MLflow.")]
 
 
 def _shared(
@@ -20,13 +30,11 @@ def _shared(
         str | None, typer.Option(metavar="A,B+C", help="Methods to run: a sampler, and add-ons after a plus.")
     ] = None,
     seeds: Annotated[str | None, typer.Option(metavar="0,1", help="Seeds to run.")] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; see `oglbench list`.")
-    ] = None,
+    assignments: Assignments = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Gets the run folders.", show_default="runs/...")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     jobs: Annotated[int | None, typer.Option(help="Runs at a time.", show_default="as the cores or GPUs allow")] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Do only this share of the runs; I from 0.")] = None,
     ray: Annotated[
@@ -35,12 +43,10 @@ def _shared(
     gpus_per_run: Annotated[
         float | None, typer.Option(metavar="FRACTION", help="The share of a GPU that a run takes.", show_default="1")
     ] = None,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Save and stop then. The same command goes on.")
-    ] = None,
-    checkpoint_seconds: Annotated[float, typer.Option(help="Time between checkpoints.")] = 30.0,
-    force: Annotated[bool, typer.Option("--force", help="Do the runs anew, even if they are finished.")] = False,
-    mlflow: Annotated[bool, typer.Option(help="Mirror the runs to MLflow.")] = True,
+    time_limit: TimeLimit = None,
+    checkpoint_seconds: CheckpointSeconds = 30.0,
+    force: Force = False,
+    mlflow: Mlflow = True,
 ) -> None:
     """Only the signature is used."""
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bench.cli.catalogue import Encoding
+from bench.cli.catalogue import Encoding, SpaceName
 from bench.cli.options import AsJson
 
 
@@ -24,12 +24,12 @@ def report(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print the leaderboard of finished runs, with intervals, paired differences and reference rows."""
+    """Print the leaderboard of finished runs, with intervals, differences and reference rows."""
     from bench.reports.effects import effects_document
     from bench.reports.publish import publish, report_document
 
     if effects and baseline:
-        raise typer.BadParameter("effects are always paired with the bare sampler. Leave out --baseline.")
+        raise typer.BadParameter("effects are always compared with the bare sampler. Leave out --baseline.")
     document = effects_document(folders) if effects else report_document(folders, format, baseline)
     if not as_json:
         text = publish(document, out, format)
@@ -47,6 +47,7 @@ def score(
     ],
     dataset: Annotated[str, typer.Option(help="cifar10, cifar100, imagenet16, digits or your own images.")] = "cifar10",
     table: Annotated[str, typer.Option(help="A table file, or auto for the data set's own.")] = "auto",
+    space: SpaceName = "nb201",
     encoding: Encoding = None,
     arch_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The column of the cells.", show_default="arch")
@@ -63,8 +64,10 @@ def score(
     from bench.reports.formats import markdown
     from bench.reports.prediction_files import Reading
     from bench.reports.predictions import assess
+    from bench.spaces.registry import load_space
 
-    assessment = assess(file, Reading(dataset, encoding, arch_column, score_column, missing_last), table)
+    reading = Reading(dataset, encoding, arch_column, score_column, missing_last, load_space(space))
+    assessment = assess(file, reading, table)
     if as_json:
         typer.echo(json.dumps(assessment.summary(), indent=1, allow_nan=False))
     else:

@@ -7,11 +7,14 @@ import numpy as np
 
 from bench.data.images import identify_images
 from bench.data.official import OFFICIAL, fetched_layout, held_archive, held_layout
-from bench.data.table import EXTRACT, Table, imported_table_path, load_table
+from bench.spaces.registry import BUILT_IN, DEFAULT, load_space
+from bench.spaces.table import Table
 from methods.errors import UserError, suggest
 
 TABLE = "table"
-ITEMS = ("digits", *OFFICIAL, TABLE)
+TABLES = {TABLE if name == DEFAULT else name: name for name in BUILT_IN}
+"""The space of each item that is a table."""
+ITEMS = ("digits", *OFFICIAL, *TABLES)
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,9 @@ def architecture_count(table: Table) -> int:
 
 
 def _load(item: str) -> Holding:
-    if item == TABLE:
-        table = load_table("cifar10")
+    if item in TABLES:
+        space = load_space(TABLES[item])
+        table = space.table(space.datasets[0])
         return Holding("ready", table.name, table.digest)
     images = identify_images(item)
     counts = " / ".join(f"{len(split):,}" for split in (images.train, images.valid, images.test) if split)
@@ -57,8 +61,8 @@ def _load(item: str) -> Holding:
 def _absence(item: str) -> Holding | None:
     """Why loading the item would have to download or unpack, if it would."""
     lacking = []
-    if item == TABLE and not imported_table_path().exists():
-        lacking = [file.name for file in EXTRACT.values() if not file.path.is_file()]
+    if item in TABLES:
+        lacking = [file.name for file in load_space(TABLES[item]).table_files() if not file.path.is_file()]
     elif source := OFFICIAL.get(item):
         if not held_layout(source):
             if packed := held_archive(source):

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.data.downloads import Published, fetch_all, read_published, unpack
-from bench.data.folder import data_folder
 from bench.data.labelled import Images, Split, checksum
-from bench.data.pickles import load_plain_data
 from bench.data.resizing import average_down, crop_padding, target_shape
+from bench.fetching.downloads import Published, fetch_all, read_published, unpack
+from bench.fetching.folder import data_folder
+from bench.fetching.pickles import load_plain_data
 from bench.files import digest
 from methods.errors import UserError
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from bench.experiments.experiment import bundled_names, load_experiment
 from bench.jobs.settings import SECTIONS
+from bench.spaces.registry import known_spaces, load_space
 from methods.contract import Sampler
 from methods.errors import UserError
 from methods.registry import is_uniform, known_parts, load_part
@@ -32,9 +33,17 @@ def catalogue() -> dict[str, dict[str, Any]]:
         }
     return {
         "methods": methods,
+        "spaces": {name: _describe_space(name) for name in known_spaces()},
         "experiments": {name: load_experiment(name).description for name in bundled_names()},
         "settings": {key: about for name, model in sections.items() for key, about in _settings(name, model).items()},
     }
+
+
+def _describe_space(name: str) -> str:
+    try:
+        return (inspect.getdoc(load_space(name)) or "").partition("\n")[0]
+    except UserError as error:
+        return str(error)
 
 
 def _settings(section: str, model: type[Settings]) -> dict[str, dict[str, Any]]:

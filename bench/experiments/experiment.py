@@ -167,6 +167,16 @@ def _plug_in(part: str, folder: Path) -> str:
 
 
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if isinstance(space := settings.get("space.name"), str):
+        file, _, name = space.strip().rpartition(":")
+        is_file = file.endswith(".py")
+        settings["space.name"] = (
+            f"{(folder / Path(file).expanduser()).resolve()}:{name}"
+            if is_file
+            else space.strip()
+            if file
+            else name.lower()
+        )
     for key, words in _PATHS.items():
         if isinstance(value := settings.get(key), str | Path):
             if str(value).lower() in words:

@@ -2,17 +2,15 @@
 
 from pathlib import Path
 
-from bench.data.table import Table
-from bench.jobs.ranking import known_architectures
-from bench.space.architecture import Architecture, to_string
-from bench.space.encodings import EncodingNeededError, read_cell
-from bench.space.subsets import shuffled
+from bench.spaces.space import Architecture, EncodingNeededError, Space
+from bench.spaces.subsets import shuffled
+from bench.spaces.table import Table
 from methods.errors import UserError
 
 _HEADERS = ("arch", "architecture", "architectures", "cell", "cells")
 
 
-def read_listed(path: Path) -> list[Architecture]:
+def read_listed(path: Path, space: Space) -> list[Architecture]:
     """Each once, in the harness's own order, so that the file's order changes nothing."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
@@ -27,7 +25,7 @@ def read_listed(path: Path) -> list[Architecture]:
     for number, line in enumerate(lines, start=1):
         if (text := line.partition("#")[0].strip(" \t\"',;")) and text.lower() not in _HEADERS:
             try:
-                cells.add(read_cell(text))
+                cells.add(space.read(text))
             except EncodingNeededError:
                 raise UserError(
                     f"{path}, line {number}: {text[:80]} could mean several cells. Write its string."
@@ -36,15 +34,17 @@ def read_listed(path: Path) -> list[Architecture]:
                 raise UserError(f"{path}, line {number}: {error}") from None
     if len(cells) < 2:
         raise UserError(f"A ranking needs at least two architectures, and {path} lists {len(cells)}.")
-    return shuffled(cells)
+    return shuffled(space, cells)
 
 
 def require_scorable(listed: list[Architecture], split: str, dataset: str, table: Table | None) -> None:
     if split == "tuning":
         raise UserError("Tuning scores the tuning fifth, and no list. Set evaluation.architectures to a number.")
-    known = set(known_architectures(dataset, table))
+    if table is None:
+        return
+    known = set(table.known(dataset))
     if lacking := [cell for cell in listed if cell not in known]:
         raise UserError(
             f"The table lacks {len(lacking):,} of the {len(listed):,} listed architectures, such as "
-            f"{to_string(lacking[0])}. Leave them out, or choose another data.table."
+            f"{table.space.format(lacking[0])}. Leave them out, or choose another data.table."
         )

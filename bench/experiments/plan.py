@@ -5,41 +5,54 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from bench.data.images import Images, describe, load_images
-from bench.data.table import Table, find_table
+from bench.data.table import find_table
+from bench.devices.hardware import native_precision, precision_warning, resolve_device
 from bench.experiments.experiment import TUNING_TRIALS, Experiment, layered
+from bench.experiments.fitting import require_meaning, require_working, with_sequence
 from bench.experiments.listed import read_listed, require_scorable
 from bench.experiments.overrides import checked_tables, method_settings
-from bench.experiments.rehearsal import ended_after, rehearse
+from bench.experiments.rehearsal import Rehearsal, ended_after, rehearse
 from bench.experiments.settings import later_defaults, require_known, resolve_section
 from bench.files import digest
-from bench.jobs.fingerprints import LOADED_HARNESS, fingerprints, first_sources, harness_digest
-from bench.jobs.ranking import scored_architectures
+from bench.jobs.fingerprints import LOADED_HARNESS, fingerprints, first_sources, harness_digest, training_fingerprint
+from bench.jobs.job import sources_of
+from bench.jobs.scored import scored_architectures
 from bench.jobs.settings import SECTIONS, Config
-from bench.runs.settings import Sections
+from bench.runs.settings import SPACE, Sections
 from bench.runs.spec import Kind, RunSpec, protocol_of
 from bench.runs.stored import StoredRuns
-from bench.space.architecture import ALL, Architecture, to_string
-from bench.space.subsets import shuffled
-from bench.training.hardware import native_precision, precision_warning, resolve_device
+from bench.spaces.registry import load_space
+from bench.spaces.space import Architecture, Shape, Space
+from bench.spaces.subsets import in_fixed_order
+from bench.spaces.table import Table
+from bench.training.settings import NetworkSettings
+from bench.training.trainer import shape_of
 from methods.errors import UserError
+from methods.method import only_picks
 from methods.registry import BUILT_IN, LoadedPart, is_uniform, load_method, load_part
 
 MAX_RUNS = 10_000
 TRUTH_CHUNK = 25
 """Architectures in one `truth` run: enough to pay for starting it, few enough to spread over workers."""
 _READS: dict[Kind, tuple[str, ...]] = {
-    "rank": ("data", "network", "train", "evaluation", "monitor"),
-    "forget": ("data", "network", "train", "evaluation", "forget"),
-    "truth": ("data", "network", "train", "truth"),
+    "rank": ("data", SPACE, "network", "train", "evaluation", "monitor"),
+    "forget": ("data", SPACE, "network", "train", "evaluation", "forget"),
+    "truth": ("data", SPACE, "network", "train", "truth"),
+    "retrain": ("data", SPACE, "network", "train"),
 }
 
 
 @dataclass(frozen=True)
-class _Data:
+class _Stage:
+    """What the runs of a plan share."""
+
+    space: Space
+    shape: Shape
     images: Images
     table: Table | None
 
@@ -56,41 +69,48 @@ class Planner:
         """What the user should be told of the plans."""
         self._auto: str | None = None
         self._warned: set[str] = set()
-        self._data: dict[tuple[Any, ...], _Data] = {}
+        self._images: dict[tuple[Any, ...], Images] = {}
+        self._tables: dict[tuple[Any, ...], Table | None] = {}
+        self._working: set[tuple[Space, Shape]] = set()
         self._listed: dict[str, list[Architecture]] = {}
-        self._rehearsals: dict[str, str] = {}
+        self._rehearsals: dict[str, Rehearsal] = {}
 
-    def plan(self, experiment: Experiment, kind: Kind = "rank") -> list[RunSpec]:
-        """Ordered by seed, so that an experiment which is cut short still has pairs to compare."""
+    def plan(self, experiment: Experiment, kind: Kind = "rank", alone: Architecture = ()) -> list[RunSpec]:
+        """Ordered by seed, so that a cut experiment still has runs to compare. `alone` is what `retrain` trains."""
         if (count := len(experiment.methods) * len(experiment.seeds)) > MAX_RUNS:
             raise UserError(f"This makes {count:,} runs, and the limit is {MAX_RUNS:,}. Split the experiment.")
         with ended_after(self.deadline):
-            methods = [] if kind == "truth" else [load_method(method) for method in experiment.methods]
+            methods = [] if kind in ("truth", "retrain") else [load_method(method) for method in experiment.methods]
             check_settings(experiment)
         self.settle_precision([experiment], kind)
         shared = self._resolve(experiment.settings, kind, self._auto)
-        variants = [self._variant(experiment, parts, kind) for parts in methods]
-        data = self._load(shared["data"], kind)
+        configs = [self._config(experiment, parts, kind) for parts in methods]
+        stage = self._stage(shared, kind)
+        space, images, table = stage.space, stage.images, stage.table
+        variants: list[dict[str, Any]] = [
+            self._code(kind, parts, config) | {"tuning_trials": trials}
+            for parts, (config, trials) in zip(methods, configs, strict=True)
+        ]
         if kind == "rank" and (listed := self._listed.get(shared["evaluation"]["architectures"])):
-            require_scorable(listed, shared["evaluation"]["split"], data.images.name, data.table)
-            variants = [variant | {"architectures": list(map(to_string, listed))} for variant in variants]
+            require_scorable(listed, shared["evaluation"]["split"], images.name, table)
+            variants = [variant | {"architectures": list(map(space.format, listed))} for variant in variants]
         elif kind == "rank":
-            scored_architectures(Config.model_validate(shared).evaluation, data.images.name, data.table)
-        if kind == "truth":
+            scored_architectures(Config.model_validate(shared).evaluation, space, images.name, table)
+        elif kind != "forget":
             count = resolve_section("truth", SECTIONS["truth"], experiment.settings)["architectures"]
-            cells = [to_string(cell) for cell in shuffled(ALL)[:count]]
-            alone = self._code(kind, [], shared) | {"method": "alone"}
-            variants = [alone | {"architectures": cells[at : at + TRUTH_CHUNK]} for at in range(0, count, TRUTH_CHUNK)]
+            cells = list(map(space.format, [alone] if alone else islice(in_fixed_order(space), count)))
+            chunks = (cells[at : at + TRUTH_CHUNK] for at in range(0, len(cells), TRUTH_CHUNK))
+            code = self._code(kind, [], shared) | {"method": "alone"}
+            variants = [code | {"architectures": chunk} for chunk in chunks]
         for variant in variants:
             self._warn_of_precision(variant["config"]["train"]["precision"])
-        table = data.table
         common: dict[str, Any] = {
             "kind": kind,
             "experiment": experiment.name,
             "device": self.device,
             "protocol": self._protocol(kind, shared),
-            "data": {"name": data.images.name, "digest": data.images.digest},
-            "table": table and {"name": table.name, "digest": table.digest, "is_nas_bench_201": table.is_nas_bench_201},
+            "data": {"name": images.name, "digest": images.digest},
+            "table": table and table.summary(),
         }
         specs = (RunSpec(seed=seed, **common, **variant) for seed in experiment.seeds for variant in variants)
         return list({spec.id: spec for spec in map(self.continued, specs)}.values())
@@ -106,8 +126,10 @@ class Planner:
 
     def varied(self, spec: RunSpec, config: Sections, seed: int) -> RunSpec:
         """With other values of the same settings. No plug-in is run, so any thread may ask for it."""
-        found = fingerprints(spec.kind, [load_part(locator) for locator in spec.locators], config)
-        return self.continued(replace(spec, config=config, seed=seed, fingerprints=spec.fingerprints | found))
+        parts = [load_part(locator) for locator in spec.locators]
+        found = spec.fingerprints | fingerprints(spec.kind, parts, config)
+        training = _training(spec.kind, parts, config, found)
+        return self.continued(replace(spec, config=config, seed=seed, fingerprints=found, training=training))
 
     def continued(self, spec: RunSpec) -> RunSpec:
         spec = replace(spec, stored_id=None)
@@ -144,16 +166,20 @@ class Planner:
         self._warned.add(precision)
 
     def _protocol(self, kind: Kind, shared: Sections) -> str:
-        return protocol_of(kind, shared, later_defaults(shared, []), self.device)
+        code = {"source": source} if (source := load_space(shared[SPACE]["name"]).source) else {}
+        return protocol_of(kind, shared | {SPACE: shared[SPACE] | code}, later_defaults(shared, []), self.device)
 
     def _resolve(self, settings: Mapping[str, Any], kind: Kind, auto: str | None) -> Sections:
         sections = _READS[kind] if self.device == "cpu" else (*_READS[kind], "gpu")
         config = {section: resolve_section(section, SECTIONS[section], settings) for section in sections}
         if config["train"]["precision"] == "auto":
             config["train"]["precision"] = auto or self._native_precision()
+        space = load_space(config[SPACE]["name"])
+        if "forget" in config:
+            config["forget"] = with_sequence(config["forget"], space, has_own_overlaps="forget.overlaps" in settings)
         if isinstance(given := config.get("evaluation", {}).get("architectures"), str) and given != "all":
             # The list is known by its content, wherever its file lies.
-            listed = read_listed(Path(given).expanduser())
+            listed = read_listed(Path(given).expanduser(), space)
             config["evaluation"]["architectures"] = name = f"{len(listed)} listed, {digest(listed)[:8]}"
             self._listed[name] = listed
         if truth := config.pop("truth", None):
@@ -161,7 +187,8 @@ class Planner:
             config["train"] |= {name: truth[name] for name in ("steps", "lr") if truth[name] is not None}
         return config
 
-    def _variant(self, experiment: Experiment, parts: list[LoadedPart], kind: Kind) -> dict[str, Any]:
+    def _config(self, experiment: Experiment, parts: list[LoadedPart], kind: Kind) -> tuple[Sections, int]:
+        """A method's settings, and the trials that chose them."""
         if kind == "forget" and not is_uniform(parts[0].part):
             raise UserError(
                 f"'{parts[0].name}' chooses its own architectures or changes the training, but here fixed ones train "
@@ -170,17 +197,22 @@ class Planner:
         settings = method_settings(experiment, parts)
         config = self._resolve(settings, kind, self._auto)
         config |= {part.section: resolve_section(part.section, part.part.Settings, settings) for part in parts}
-        return self._code(kind, parts, config) | {"tuning_trials": settings.get(TUNING_TRIALS, 0)}
+        return config, settings.get(TUNING_TRIALS, 0)
 
     def _code(self, kind: Kind, parts: list[LoadedPart], config: Sections) -> dict[str, Any]:
         """The fields of a spec that say what is run."""
-        name, found = "+".join(part.name for part in parts), fingerprints(kind, parts, config)
-        if any(part.source for part in parts):
-            key = digest([kind, *([part.locator, part.source, config[part.section]] for part in parts)])
+        name, stage = "+".join(part.name for part in parts), self._stage(config, kind)
+        require_meaning(stage.space, stage.shape, parts, config)
+        found, alters_network = fingerprints(kind, parts, config), False
+        if parts and sources_of(stage.space, parts):
+            own = ([part.locator, part.source, config[part.section]] for part in parts)
+            key = digest([kind, stage.space.name, stage.space.source and [stage.space.source, stage.shape], *own])
             if key not in self._rehearsals:
                 with ended_after(self.deadline):
-                    self._rehearsals[key] = rehearse(name, parts, config, in_turns=kind == "forget")
-            found["plug-ins"] = self._rehearsals[key]
+                    self._rehearsals[key] = rehearse(
+                        name, parts, config, stage.space, stage.shape, in_turns=kind == "forget"
+                    )
+            found["plug-ins"], alters_network = self._rehearsals[key]
             # A plug-in may make more of its files importable as it runs.
             parts = [load_part(part.locator) for part in parts]
         return {
@@ -188,20 +220,37 @@ class Planner:
             "config": config,
             "defaults": later_defaults(config, parts),
             "locators": [part.locator for part in parts],
-            "sources": {part.name: part.source for part in parts if part.source},
+            "sources": sources_of(stage.space, parts),
             "fingerprints": found,
-            "first_sources": first_sources(kind, parts),
+            # The first release scored such a method without its changes.
+            "first_sources": None if alters_network else first_sources(kind, stage.space, parts),
+            "training": _training(kind, parts, config, found),
             "harness": LOADED_HARNESS,
         }
 
-    def _load(self, data: dict[str, Any], kind: Kind) -> _Data:
-        key = (data["name"], data["size"], data["table"] if kind == "rank" else "none")
-        if key not in self._data:
-            images = load_images(data["name"], data["size"])
-            self._data[key] = _Data(images, find_table(images, key[2]))
-            if (read := describe(images)) and read not in self.notes:
+    def _stage(self, config: Sections, kind: Kind) -> _Stage:
+        space, data = load_space(config[SPACE]["name"]), config["data"]
+        if (key := (data["name"], data["size"])) not in self._images:
+            self._images[key] = load_images(*key)
+            if (read := describe(self._images[key])) and read not in self.notes:
                 self.notes.append(read)
-        return self._data[key]
+        images = self._images[key]
+        shape = shape_of(NetworkSettings(**config["network"]), images)
+        if (space, shape) not in self._working:
+            with ended_after(self.deadline):
+                require_working(space, shape)
+            self._working.add((space, shape))
+        choice = data["table"] if kind in ("rank", "retrain") else "none"
+        if (space, key, choice) not in self._tables:
+            self._tables[space, key, choice] = find_table(images, choice, space)
+        return _Stage(space, shape, images, self._tables[space, key, choice])
+
+
+def _training(kind: Kind, parts: Sequence[LoadedPart], config: Sections, found: Mapping[str, str]) -> str | None:
+    if kind != "rank":
+        return None
+    has_plug_in = any(part.source and not only_picks(part.part) for part in parts)
+    return digest([training_fingerprint(parts, config), has_plug_in and found["plug-ins"]])
 
 
 def check_settings(experiment: Experiment) -> None:
@@ -213,6 +262,8 @@ def check_settings(experiment: Experiment) -> None:
             raise UserError(f"The plug-in '{part.name}' cannot own the settings '{part.section}.*'. Set its `section`.")
     known = [*reversed([load_part(name) for name in BUILT_IN]), *used]
     _check_layer(experiment.settings, known)
+    space, forget = (resolve_section(name, SECTIONS[name], experiment.settings) for name in (SPACE, "forget"))
+    with_sequence(forget, load_space(space["name"]), has_own_overlaps="forget.overlaps" in experiment.settings)
     for parts, values in checked_tables(experiment, methods):
         _check_layer(layered(experiment.settings, values), [*parts, *known])
 

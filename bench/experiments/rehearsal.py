@@ -6,63 +6,77 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
+from typing import NamedTuple
 
 import torch
 
+from bench.devices.faults import is_machine_fault
 from bench.jobs.miniature import checksum, isolated, made_up_scores, noise
 from bench.jobs.ranking import checked_pick
 from bench.runs.settings import Sections
-from bench.training.faults import is_machine_fault
+from bench.spaces.space import Shape, Space
 from bench.training.settings import NetworkSettings, TrainSettings
 from bench.training.trainer import Trainer, Workload
 from methods.contract import Judge
 from methods.errors import DivergedError, UserError
-from methods.registry import LoadedPart, printing_to_stderr
+from methods.loading import printing_to_stderr
+from methods.registry import LoadedPart
 
 _STEPS = 3
 PATIENCE_SECONDS = 20.0
 """How long past the time limit a plug-in may take to load and rehearse."""
 
 
-def rehearse(method: str, parts: list[LoadedPart], config: Sections, *, in_turns: bool) -> str:
-    """Returns a checksum of the steps, which sees what the source does not: a library or a file that the plug-in reads.
+class Rehearsal(NamedTuple):
+    checksum: str = ""
+    """It sees what the source does not: a library or a file that the plug-in reads.
 
     It is empty for a plug-in that cannot run in float64, or that does not repeat itself.
     """
+    alters_network: bool = False
 
-    def trial(dtype: torch.dtype) -> str:
+
+def rehearse(
+    method: str, parts: list[LoadedPart], config: Sections, space: Space, shape: Shape, *, in_turns: bool
+) -> Rehearsal:
+    # A user's space may work at no size but the run's own.
+    images = noise(shape) if space.source else noise()
+    network = NetworkSettings(**config["network"]) if space.source else NetworkSettings(channels=2)
+
+    def trial(dtype: torch.dtype) -> Rehearsal:
         def build() -> Trainer:
             own = [
                 (part.part, part.part.Settings(**part.part.Settings.in_miniature(config[part.section])))
                 for part in parts
             ]
             workload, settings = (
-                Workload(noise(), torch.device("cpu"), dtype),
+                Workload(images, torch.device("cpu"), dtype),
                 TrainSettings(steps=_STEPS, batch_size=20),
             )
-            return Trainer(workload, NetworkSettings(channels=2), settings, own, seed=0, in_turns=in_turns)
+            return Trainer(workload, network, settings, own, seed=0, build=space.supernet, in_turns=in_turns)
 
         # Divergence fails a run, but breaks no contract.
         with isolated(dtype), printing_to_stderr(), redirect_stdout(io.StringIO()), suppress(DivergedError):
             return _steps_with_a_resume(build)
-        return ""
+        return Rehearsal()
 
     try:
-        trial(torch.float32)
+        first = trial(torch.float32)
     except (Exception, SystemExit) as error:
         if is_machine_fault(error) and not isinstance(error, OSError):
             raise UserError(f"This machine cannot try '{method}' just now: {error}. Run the command again.") from error
         raise UserError(
-            f"The method '{method}' breaks the contract in a trial of {_STEPS} steps: "
-            f"{type(error).__name__}: {error}. Mend the plug-in."
+            f"The method '{method}'{f' in the space {space.title!r}' if space.source else ''} breaks the contract "
+            f"in a trial of {_STEPS} steps: {type(error).__name__}: {error}. Mend the plug-in."
         ) from error
     with suppress(Exception, SystemExit):
         if (found := trial(torch.float64)) == trial(torch.float64):
             return found
-    return ""
+    return first._replace(checksum="")
 
 
-def _steps_with_a_resume(build: Callable[[], Trainer]) -> str:
+def _steps_with_a_resume(build: Callable[[], Trainer]) -> Rehearsal:
     trainer = build()
     for _ in range(_STEPS - 1):
         trainer.step()
@@ -71,8 +85,10 @@ def _steps_with_a_resume(build: Callable[[], Trainer]) -> str:
     resumed = build()
     resumed.load_state_dict(torch.load(io.BytesIO(stored.getvalue()), weights_only=True))
     resumed.step()
+    space = resumed.supernet.space
+    pick = checked_pick(resumed.method, space, Judge(partial(made_up_scores, space)))
     # Coarser than a miniature's, since a plug-in may compute in float32 all the same.
-    return checksum([loss, *checked_pick(resumed.method, Judge(made_up_scores))], resumed, decimals=4)
+    return Rehearsal(checksum([loss, *pick], resumed, decimals=4), resumed.supernet.is_altered())
 
 
 class _Overdue(BaseException):

@@ -13,14 +13,18 @@ from methods.registry import LoadedPart
 from methods.settings import Settings
 
 
-def require_known(keys: Mapping[str, Any], sections: Mapping[str, type[Settings]]) -> None:
+def require_known(
+    keys: Mapping[str, Any],
+    sections: Mapping[str, type[Settings]],
+    remedy: str = "`oglbench list` shows every setting.",
+) -> None:
     known = [f"{section}.{name}" for section, model in sections.items() for name in model.model_fields]
     for key in keys:
         if key not in known:
             same_name = [each for each in known if each.endswith(f".{key.rpartition('.')[2]}")]
             hint = suggest(key, known)
             if not hint.startswith("Did"):
-                hint = f"Did you mean '{same_name[0]}'?" if same_name else "`oglbench list` shows every setting."
+                hint = f"Did you mean '{same_name[0]}'?" if same_name else remedy
             raise UserError(f"There is no setting '{key}'. {hint}")
 
 

@@ -14,12 +14,15 @@ from bench.files import digest
 from bench.jobs.miniature import run_miniature, shrunk
 from bench.jobs.settings import SECTIONS
 from bench.runs import first_release
-from bench.runs.settings import Sections
+from bench.runs.settings import SPACE, Sections, comparable
 from bench.runs.spec import Kind
-from methods.contract import Judge, Route, Sampler
-from methods.contract import Path as Architecture
+from bench.spaces.registry import BUILT_IN, DEFAULT, STAND_IN, load_space
+from bench.spaces.space import Architecture, Space
+from methods.contract import Judge, Sampler, UniformSampler
 from methods.errors import UserError
+from methods.method import only_picks
 from methods.registry import LoadedPart, built_in_bases
+from methods.selection import EvolutionSettings, RandomPickSettings
 
 VERSION = 1
 """Raised for a change to what runs compute that no miniature reaches: in loading images, in bf16, or on a GPU."""
@@ -27,11 +30,8 @@ UNIFORM = ""
 """Among the first release's fingerprints, that of the harness with no part."""
 
 
-class _Uniform(Sampler):
+class _Uniform(UniformSampler):
     """Stands in where a miniature has no built-in sampler."""
-
-    def draw(self) -> list[Route]:
-        return [self.context.space.sample(self.rng)]
 
     def pick(self, judge: Judge) -> Architecture:
         return self.context.space.sample(self.rng)
@@ -51,12 +51,28 @@ def fingerprints(kind: Kind, parts: Sequence[LoadedPart], config: Sections) -> d
     return {"sampler": _fingerprint(kind, parts[:1], config), "method": _fingerprint(kind, parts, config)}
 
 
-def first_sources(kind: Kind, parts: Sequence[LoadedPart]) -> dict[str, str] | None:
+def training_fingerprint(parts: Sequence[LoadedPart], config: Sections) -> str:
+    """Equal for ranking runs that train one supernet on a seed, however they then score and pick."""
+    training = [part for part in parts if not only_picks(part.part)]
+    decisive = {name: config[name] for name in ("data", SPACE, "network", "train", "gpu", "monitor") if name in config}
+    for part in training:
+        picking = [kind for kind in (RandomPickSettings, EvolutionSettings) if issubclass(part.part.Settings, kind)]
+        unread = {name: value for kind in picking if not part.source for name, value in kind().model_dump().items()}
+        decisive[part.section] = config[part.section] | unread
+    code = _fingerprint("rank", training, decisive | {"evaluation": first_release.SHARED_SETTINGS["evaluation"]})
+    return digest([code, [[part.name, part.source] for part in training], comparable(decisive, {})])
+
+
+def first_sources(kind: Kind, space: Space, parts: Sequence[LoadedPart]) -> dict[str, str] | None:
     """The `sources` that the first release recorded for this method, or None if the code has changed its meaning."""
     built_in = {each.name: each for part in parts for each in built_in_bases(part)}
-    if VERSION > 1 or any(part.part.version > 1 for part in built_in.values()):
+    if (
+        space.name != DEFAULT
+        or max(VERSION, space.version) > 1
+        or any(part.part.version > 1 for part in built_in.values())
+    ):
         return None
-    known = first_release.FINGERPRINTS[kind]
+    known = first_release.FINGERPRINTS.get(kind, {})
     alone: dict[str, LoadedPart | None] = {**built_in} or {UNIFORM: None}
     if any(name not in known or known[name] != part_fingerprint(kind, part) for name, part in alone.items()):
         return None
@@ -66,7 +82,7 @@ def first_sources(kind: Kind, parts: Sequence[LoadedPart]) -> dict[str, str] | N
 
 def part_fingerprint(kind: Kind, part: LoadedPart | None) -> str:
     """Of one built-in part, with the settings of the first release."""
-    config = dict(first_release.SHARED_SETTINGS)
+    config = first_release.SHARED_SETTINGS | {SPACE: {"name": DEFAULT}}
     if part is None:
         return _miniature(kind, [], config)
     return _miniature(kind, [part], config | {part.section: first_release.PART_SETTINGS.get(part.name, {})})
@@ -75,7 +91,10 @@ def part_fingerprint(kind: Kind, part: LoadedPart | None) -> str:
 def _fingerprint(kind: Kind, parts: Sequence[LoadedPart], config: Sections) -> str:
     built_in = [part for part in parts if not part.source]
     bases = [base for part in parts if part.source for base in built_in_bases(part)]
-    versions = [VERSION, *(part.part.version for part in (*built_in, *bases))]
+    if config[SPACE]["name"] not in BUILT_IN:
+        config = config | {SPACE: {"name": STAND_IN}}
+    harness_version = VERSION + load_space(config[SPACE]["name"]).version - 1
+    versions = [harness_version, *(part.part.version for part in (*built_in, *bases))]
     return digest([_miniature(kind, built_in, config), [part_fingerprint(kind, base) for base in bases], versions])
 
 

@@ -10,15 +10,13 @@ import numpy as np
 from bench.jobs.job import Inputs, Job, Outcome, Pulse, Tick
 from bench.measuring.monitor import spread
 from bench.runs.spec import RunSpec
-from bench.space.architecture import CONV1, CONV3, NONE, POOL, SKIP, Architecture, parse
+from bench.spaces.space import Architecture, Space
 from bench.training.trainer import Fixed, Parts, Trainer
 
-_SWAPPED = {NONE: SKIP, SKIP: POOL, POOL: SKIP, CONV1: CONV3, CONV3: CONV1}
 
-
-def rival(cell: Architecture, shared: int) -> Architecture:
-    """Keeps the first `shared` operations, and swaps each other one for its like: 1x1 and 3x3, skip and pool."""
-    return (*cell[:shared], *(_SWAPPED[operation] for operation in cell[shared:]))
+def rival(space: Space, cell: Architecture, shared: int) -> Architecture:
+    """Keeps the first `shared` operations, and swaps each other one for its like."""
+    return tuple(each if edge < shared else space.counterpart(edge, each) for edge, each in enumerate(cell))
 
 
 class ForgettingJob(Job):
@@ -27,7 +25,7 @@ class ForgettingJob(Job):
     def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
         super().__init__(spec, inputs, pulse)
         self.settings = self.config.forget
-        self.cells = [parse(cell) for cell in self.settings.cells]
+        self.cells = list(map(self.space.parse, self.settings.cells or ()))
         self.rival_steps = max(1, round(self.settings.overlap_share * self.settings.steps))
         self.trainer = self._new_trainer()
         self.turns_done = 0
@@ -52,7 +50,7 @@ class ForgettingJob(Job):
             "final_accuracy": fmean(final),
         }
         sequence = {
-            "cells": list(self.settings.cells),
+            "cells": list(map(self.space.format, self.cells)),
             "steps": self.settings.steps,
             "accuracy": self.accuracy,
             "alone": self.alone or None,
@@ -72,7 +70,7 @@ class ForgettingJob(Job):
         branch_point, first = self.trainer.state_dict(), self.cells[:1]
         steps, accuracy = [0], [self.accuracy[0][0]]
         with self.clocks.running("monitoring"):
-            for step in self._turn(self.trainer, rival(self.cells[0], shared), self.rival_steps):
+            for step in self._turn(self.trainer, rival(self.space, self.cells[0], shared), self.rival_steps):
                 steps.append(step)
                 accuracy += self._accuracies(self.trainer, first)
             self.trainer.load_state_dict(branch_point)

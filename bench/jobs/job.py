@@ -1,7 +1,7 @@
-"""What the three kinds of run have in common."""
+"""What all kinds of run have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -9,17 +9,23 @@ from typing import Any
 import torch
 
 from bench.data.images import Images, load_images
-from bench.data.table import Table, find_table
+from bench.data.table import find_table
+from bench.devices.hardware import DTYPES, make_repeatable
 from bench.jobs.settings import SECTIONS, Config
 from bench.measuring.clocks import Clocks
 from bench.measuring.scoring import Scorer
+from bench.runs.settings import SPACE
 from bench.runs.spec import RunSpec
-from bench.space.supernet import Supernet
-from bench.training.hardware import DTYPES, make_repeatable
+from bench.spaces.registry import load_space
+from bench.spaces.space import Space
+from bench.spaces.supernet import Supernet
+from bench.spaces.table import Table
 from bench.training.settings import TrainSettings
 from bench.training.trainer import Parts, Trainer, Workload
 from methods.errors import UserError
-from methods.registry import load_part
+from methods.registry import LoadedPart, load_part
+
+CURVE_POINTS = 100
 
 Pulse = Callable[[], None]
 Tick = Callable[[str, int, int], None]
@@ -38,6 +44,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Inputs:
     parts: Parts
+    space: Space
     images: Images
     table: Table | None
 
@@ -45,13 +52,21 @@ class Inputs:
 def load_inputs(spec: RunSpec) -> Inputs:
     """Refused if any of them is not what was planned."""
     loaded = [load_part(locator) for locator in spec.locators]
-    require_unchanged("plug-in's source", {part.name: part.source for part in loaded if part.source}, spec.sources)
+    space = load_space(spec.config[SPACE]["name"])
+    require_unchanged("plug-in's source", sources_of(space, loaded), spec.sources)
     data = spec.config["data"]
     images = load_images(data["name"], data["size"])
     require_unchanged("set of images", images.digest, spec.data["digest"])
-    table = find_table(images, data["table"] if spec.table else "none")
+    table = find_table(images, data["table"] if spec.table else "none", space)
     require_unchanged("table", table and table.digest, spec.table and spec.table["digest"])
-    return Inputs([(part.part, part.part.Settings(**spec.config[part.section])) for part in loaded], images, table)
+    return Inputs(
+        [(part.part, part.part.Settings(**spec.config[part.section])) for part in loaded], space, images, table
+    )
+
+
+def sources_of(space: Space, parts: Sequence[LoadedPart]) -> dict[str, str]:
+    """The digest of each piece of the user's code."""
+    return {name: source for name, source in [(SPACE, space.source), *((p.name, p.source) for p in parts)] if source}
 
 
 def require_unchanged(what: str, found: Any, planned: Any) -> None:
@@ -64,7 +79,7 @@ class Job(ABC):
 
     def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
         """`pulse` is called now and then in work that cannot be saved, to show that it does not hang."""
-        self.spec, self.parts, self.pulse = spec, inputs.parts, pulse
+        self.spec, self.parts, self.space, self.pulse = spec, inputs.parts, inputs.space, pulse
         if (device := torch.device(spec.device)).index is not None:
             # A part's saved tensors are restored to the current card.
             torch.cuda.set_device(device)
@@ -78,6 +93,10 @@ class Job(ABC):
     @abstractmethod
     def run(self, tick: Tick) -> Outcome:
         """Go on from the current state to the end."""
+
+    def take_training(self, state: dict[str, Any], origin: str) -> None:
+        """Start from the state of the run `origin`, which trained the same supernet."""
+        raise TypeError(f"a {self.spec.kind} run shares no training")
 
     def state_dict(self) -> dict[str, Any]:
         return {"clocks": dict(self.clocks.seconds), "curves": list(self.curves)}
@@ -95,6 +114,7 @@ class Job(ABC):
             settings,
             parts,
             self.spec.seed,
+            build=self.space.supernet,
             in_turns=in_turns,
             gpu=self.config.gpu,
             compiling=partial(self.clocks.running, "compile"),

@@ -8,21 +8,22 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import torch
 
 from bench.data.images import Images, Split
-from bench.data.table import Table
 from bench.files import digest
-from bench.jobs.forgetting import ForgettingJob
-from bench.jobs.job import Inputs, Job, Outcome, Tick
+from bench.jobs.job import Inputs, Outcome, Tick
+from bench.jobs.kinds import JOBS
 from bench.jobs.ranking import RankingJob, checked_pick
-from bench.jobs.truth import TruthJob
-from bench.runs.settings import Sections
+from bench.runs.settings import SPACE, Sections
 from bench.runs.spec import Kind, RunSpec
-from bench.space.architecture import ALL, Architecture, index, to_string
+from bench.spaces.registry import load_space
+from bench.spaces.space import Architecture, Shape, Space
+from bench.spaces.table import Table
 from bench.training import randomness
 from bench.training.trainer import Parts, Trainer
 from methods.contract import Judge
@@ -31,12 +32,13 @@ from methods.errors import DivergedError
 DECIMALS = 7
 """CPUs differ by 1e-12 or less in the checksum, and so at most one time in 100,000 in its seventh decimal."""
 _STEPS = 16
+_SHAPE = Shape(classes=3, height=8, width=8)
 _SIZES: Sections = {
     "network": {"channels": 2, "cells": 1},
     "train": {"epochs": 1, "steps": _STEPS, "batch_size": 8, "precision": "fp64", "threads": 1},
     "evaluation": {"architectures": 8, "images": 24, "batch_size": 12, "calibration_images": 8},
     "monitor": {"enabled": True, "images": 8, "panel": 2, "panel_points": 2, "lag_points": 1, "lags": [1]},
-    "forget": {"cells": ["333133", "323132", "332433"], "steps": 4, "points": 1, "overlaps": [2]},
+    "forget": {"steps": 4, "points": 1, "overlaps": [2]},
 }
 _RANKING = ("kendall_tau", "spearman", "tau_top20", "tau_equal_size", "precision_top5")
 _METRICS = (
@@ -50,17 +52,25 @@ _one_at_a_time = threading.RLock()
 
 
 @cache
-def noise() -> Images:
-    random = np.random.RandomState(0)
-    splits = [Split(random.randint(256, size=(40, 8, 8, 3)).astype(np.uint8), np.arange(40) % 3) for _ in range(3)]
-    return Images("noise", splits[0], splits[1], splits[2], 3, (128.0,) * 3, (64.0,) * 3, True, 1, "")
+def noise(shape: Shape = _SHAPE) -> Images:
+    """Only the shape's images and classes count."""
+    random, size, colours = (
+        np.random.RandomState(0),
+        (40, shape.height, shape.width, shape.image_channels),
+        shape.image_channels,
+    )
+    splits = [Split(random.randint(256, size=size).astype(np.uint8), np.arange(40) % shape.classes) for _ in range(3)]
+    return Images(
+        "noise", splits[0], splits[1], splits[2], shape.classes, (128.0,) * colours, (64.0,) * colours, True, 1, ""
+    )
 
 
 @cache
-def _table() -> Table:
-    random, accuracies = np.random.RandomState(0), np.full((2, len(ALL)), np.nan)
-    accuracies[:, random.permutation(len(ALL))[:60]] = random.uniform(10, 90, (2, 60))
-    return Table("noise", "", False, {"noise": accuracies[0]}, {"noise": accuracies[1]})
+def _table(space: Space) -> Table:
+    random = np.random.RandomState(0)
+    accuracies = random.uniform(10, 90, (2, 60))
+    rows = [(space.all or ())[at] for at in random.permutation(space.count)[:60]]
+    return Table.of("noise", space, {"noise": dict(zip(rows, accuracies.T.tolist(), strict=True))})
 
 
 @contextmanager
@@ -81,12 +91,16 @@ def isolated(dtype: torch.dtype) -> Iterator[None]:
 
 def shrunk(config: Sections) -> Sections:
     """The shared settings that a miniature takes over, with its own sizes."""
-    return {section: values | _SIZES.get(section, {}) for section, values in config.items()}
+    small = {section: values | _SIZES.get(section, {}) for section, values in config.items()}
+    if "forget" in small:
+        space = load_space(config[SPACE]["name"])
+        small["forget"]["cells"] = list(map(space.format, space.sequence()[:3]))
+    return small
 
 
-def made_up_scores(paths: Sequence[Architecture]) -> np.ndarray:
+def made_up_scores(space: Space, paths: Sequence[Architecture]) -> np.ndarray:
     """A judge that costs nothing, however many architectures a pick asks about."""
-    return np.array([index(path) * 7919 % len(ALL) for path in paths], dtype=float)
+    return np.array([space.index(path) * 7919 % min(space.count, 2**53) for path in paths], dtype=float)
 
 
 def checksum(values: Iterable[float | None], trainer: Trainer, decimals: int = DECIMALS) -> str:
@@ -99,7 +113,7 @@ def checksum(values: Iterable[float | None], trainer: Trainer, decimals: int = D
 
 class _Ranking(RankingJob):
     def _opinion(self, paths: Sequence[Architecture], tick: Tick) -> np.ndarray:
-        return made_up_scores(paths)
+        return made_up_scores(self.space, paths)
 
     def run(self, tick: Tick) -> Outcome:
         """Picks once more, from the whole space, and notes what the search looks at on its way."""
@@ -107,25 +121,26 @@ class _Ranking(RankingJob):
         asked: set[int] = set()
 
         def opinion(paths: Sequence[Architecture]) -> np.ndarray:
-            asked.update(map(index, paths))
-            return made_up_scores(paths)
+            asked.update(map(self.space.index, paths))
+            return made_up_scores(self.space, paths)
 
-        outcome.fields["search"] = [checked_pick(self.trainer.method, Judge(opinion)), int(sum(asked))]
+        outcome.fields["search"] = [checked_pick(self.trainer.method, self.space, Judge(opinion)), int(sum(asked))]
         return outcome
 
 
 def run_miniature(kind: Kind, config: Sections, parts: Parts) -> str:
     """The checksum of a whole job: its losses, weights, scores, pick and metrics. `config` is already `shrunk`."""
-    cells = [to_string((3, 2, 4, 1, 0, 3))] if kind == "truth" else []
+    space = load_space(config[SPACE]["name"])
+    alone = tuple(at % count for at, count in zip(cycle((3, 2, 4, 1, 0, 3)), space.choices))
+    cells = [space.format(alone)] if kind in ("truth", "retrain") else []
     spec = RunSpec(kind, "", "", 0, "cpu", config, "", {}, None, architectures=cells)
-    jobs: dict[Kind, type[Job]] = {"rank": _Ranking, "forget": ForgettingJob, "truth": TruthJob}
     with isolated(torch.float64):
-        job = jobs[kind](spec, Inputs(parts, noise(), _table()))
+        job = (_Ranking if kind == "rank" else JOBS[kind])(spec, Inputs(parts, space, noise(), _table(space)))
         outcome = Outcome({})
         with suppress(DivergedError):
             outcome = job.run(lambda *_: None)
         values: list[Any] = [value for _, name, value in job.curves if name == "train_loss"]
-        values += [outcome.metrics.get(name) for name in _METRICS]
+        values += [outcome.metrics.get(name) for name in (("test_loss",) if kind == "retrain" else _METRICS)]
         values += [value for _, *scores in outcome.scores for value in scores[:4]]
         values += [value for pair in outcome.fields.get("rows", {}).values() for value in pair]
         return digest([checksum(values, job.trainer), *map(outcome.fields.get, ("selected", "search"))])

@@ -1,11 +1,11 @@
 """The harness's sections of a run's settings."""
 
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from bench.measuring.settings import Count, EvaluationSettings, MonitorSettings
-from bench.space.architecture import EDGES, OPERATIONS, parse, to_string
+from bench.spaces.registry import DEFAULT
 from bench.training.settings import GpuSettings, NetworkSettings, TrainSettings
 from methods.settings import Settings, setting
 
@@ -16,10 +16,14 @@ class DataSettings(Settings):
     table: str = setting("auto", "the ground truth: auto, none, or the path of a table file")
 
 
+class SpaceSettings(Settings):
+    name: str = setting(DEFAULT, "nb201, macro, or your own as FILE.py:CLASS")
+
+
 class ForgetSettings(Settings):
-    cells: tuple[str, ...] = setting(
-        ("333133", "323132", "332433", "233113"),
-        "trained in this order: architecture strings, or a digit for each edge",
+    cells: tuple[str, ...] | None = setting(
+        None,
+        "trained in this order: architecture strings, or a digit for each edge; by default four of the space's choice",
         min_length=2,
         max_length=100,
     )
@@ -33,19 +37,7 @@ class ForgetSettings(Settings):
     @field_validator("cells", mode="before")
     @classmethod
     def _as_strings(cls, cells: Any) -> Any:
-        if not isinstance(cells, list | tuple):
-            return cells
-        digits = {str(number) for number in range(len(OPERATIONS))}
-        return [
-            to_string(tuple(map(int, cell)) if len(cell) == len(EDGES) and set(cell) <= digits else parse(cell))
-            for cell in map(str, cells)
-        ]
-
-    @model_validator(mode="after")
-    def _overlaps_fit_a_cell(self) -> Self:
-        if not all(0 <= shared <= len(EDGES) for shared in self.overlaps):
-            raise ValueError(f"overlaps must lie between 0 and {len(EDGES)}")
-        return self
+        return list(map(str, cells)) if isinstance(cells, list | tuple) else cells
 
 
 class TruthSettings(Settings):
@@ -56,6 +48,7 @@ class TruthSettings(Settings):
 
 class Config(Settings):
     data: DataSettings = Field(default_factory=DataSettings)
+    space: SpaceSettings = Field(default_factory=SpaceSettings)
     network: NetworkSettings = Field(default_factory=NetworkSettings)
     train: TrainSettings = Field(default_factory=TrainSettings)
     gpu: GpuSettings = Field(default_factory=GpuSettings)

@@ -5,7 +5,6 @@ from typing import Any
 from bench.jobs.job import Inputs, Job, Outcome, Pulse, Tick
 from bench.measuring.scoring import Scorer
 from bench.runs.spec import RunSpec
-from bench.space.architecture import index, parse
 from bench.training.batches import Pixels
 from bench.training.randomness import stream
 from bench.training.trainer import Fixed, Trainer
@@ -25,10 +24,11 @@ class TruthJob(Job):
         test = Pixels(workload.images, workload.images.test, workload.device, workload.dtype)
         splits = [pixels.fixed_batches(len(pixels), BATCH_SIZE) for pixels in (workload.valid, test)]
         for text in self.spec.architectures[len(self.rows) :]:
-            cell = parse(text)
+            cell = self.space.parse(text)
             # A seed of its own: a supernet that started from the same weights would know part of the answer.
-            seed = int(stream(self.spec.seed, "truth", index(cell)).integers(2**62))
-            self.trainer = trainer = Trainer(workload, self.config.network, self.config.train, [(Fixed, cell)], seed)
+            seed = int(stream(self.spec.seed, "truth", self.space.index(cell)).integers(2**62))
+            settings = self.config.network, self.config.train
+            self.trainer = trainer = Trainer(workload, *settings, [(Fixed, cell)], seed, build=self.space.supernet)
             with self.clocks.running("train"):
                 while trainer.context.step < trainer.context.steps:
                     trainer.step()

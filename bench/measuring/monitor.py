@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from bench.files import digest
 from bench.measuring.ranking import kendall_tau
 from bench.measuring.scoring import Scorer, declared, oriented
-from bench.measuring.settings import MonitorSettings
-from bench.space.architecture import Architecture, index, live
+from bench.measuring.settings import EvaluationSettings, MonitorSettings
+from bench.spaces.space import Architecture
 from bench.training.randomness import stream
 from methods.contract import Route
 
@@ -30,13 +31,13 @@ class Monitor:
         settings: MonitorSettings,
         scorer: Scorer,
         panel: Sequence[Architecture],
-        truth: np.ndarray | None,
+        panel_truth: np.ndarray | None,
         score: str,
         steps: int,
         seed: int,
     ) -> None:
         self.scorer, self.panel, self.score, self.seed = scorer, panel, score, seed
-        self.panel_truth = None if truth is None else truth[[index(architecture) for architecture in panel]]
+        self.space, self.rules, self.panel_truth = scorer.supernet.space, scorer.supernet.rules, panel_truth
         self.lags = sorted({lag for lag in settings.lags if lag < steps})
         self.panel_steps = spread(settings.panel_points, steps)
         self.lag_starts = spread(settings.lag_points, steps - self.lags[-1]) if self.lags else set()
@@ -52,29 +53,42 @@ class Monitor:
             if step - lag in self.followed:
                 values |= self._measure_lag(step - lag, lag)
         if step in self.lag_starts:
-            self._follow(step, tuple(trained.argmax(1).tolist()) if isinstance(trained, Tensor) else trained)
+            self._follow(step, self.rules.derive(trained) if isinstance(trained, Tensor) else trained)
         for name, value in values.items():
             self.readings.setdefault(name, []).append(value)
         return values
 
     def summary(self) -> dict[str, float]:
         means = {name: fmean(values) for name, values in self.readings.items() if "_lag" in name}
-        return means | {"peak_drop": self.readings["peak_drop"][-1]}
+        return means | {name: values[-1] for name, values in self.readings.items() if name == "peak_drop"}
+
+    def conditions(self, evaluation: EvaluationSettings) -> dict[str, str]:
+        """By the start of its name: a digest of what a reading depends on, beside the training and `monitor.*`."""
+        scoring = evaluation.model_dump(include={"batch_size", "batch_norm", "calibration_images"})
+        panel, truth = [scoring, list(self.panel)], None if self.panel_truth is None else self.panel_truth.tolist()
+        return {
+            **dict.fromkeys(("forgetting_", "control_forgetting_"), digest(scoring)),
+            **dict.fromkeys(("panel_accuracy", "peak_drop"), digest(panel)),
+            "panel_tau": digest([panel, self.score, truth]),
+        }
+
+    def forget(self, starts: tuple[str, ...]) -> None:
+        self.readings = {name: values for name, values in self.readings.items() if not name.startswith(starts)}
 
     def _measure_panel(self) -> dict[str, float]:
         scores = list(self.scorer.each(self.panel, probe=self.score in ("probe", "smoothed")))
         accuracies = oriented(scores, "accuracy")
         self.peaks = np.maximum(self.peaks, accuracies).tolist()
         values = {"panel_accuracy": fmean(accuracies), "peak_drop": fmean(self.peaks - accuracies)}
-        ranked = declared(self.score, self.panel, scores)
+        ranked = declared(self.score, self.space, self.panel, scores)
         tau = None if self.panel_truth is None else kendall_tau(ranked, self.panel_truth)
         return values if tau is None else values | {"panel_tau": tau}
 
     def _follow(self, step: int, trained: Architecture) -> None:
         rng = stream(self.seed, "measuring", step)
         control = trained
-        while live(control) == live(trained):
-            control = self.scorer.supernet.space.sample(rng)
+        while self.space.live(control) == self.space.live(trained):
+            control = self.rules.sample(rng)
         pair = {"": trained, "control_": control}
         self.followed[step] = {
             prefix: (architecture, scores.accuracy, scores.loss)

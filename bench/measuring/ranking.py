@@ -3,17 +3,11 @@
 A higher score is better. A value that is undefined, such as the correlation of constant scores, is None.
 """
 
-from collections.abc import Sequence
-from functools import cache
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import stats
 
-from bench.space.architecture import ALL, Architecture, index, live, parameter_count
-
-if TYPE_CHECKING:
-    from bench.data.table import Table
+from bench.spaces.space import Architecture
+from bench.spaces.table import Table
 
 Metrics = dict[str, float | None]
 Bounds = tuple[float | None, float | None]
@@ -28,10 +22,9 @@ def kendall_tau(scores: np.ndarray, truth: np.ndarray) -> float | None:
     return float(stats.kendalltau(scores, truth).statistic) if _varies(scores) and _varies(truth) else None
 
 
-def rank_metrics(architectures: Sequence[Architecture], scores: np.ndarray, truth: np.ndarray) -> Metrics:
-    """Every ranking metric. `scores` follows `architectures`; `truth` has an entry for each of `ALL`, NaN if absent."""
-    positions = np.array([index(architecture) for architecture in architectures], dtype=int)
-    scores, truth, known = _known(scores, truth[positions])
+def rank_metrics(scores: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> Metrics:
+    """Every ranking metric, from aligned arrays. Entries whose truth is NaN are left out."""
+    scores, truth, known = _known(scores, truth)
     tau = kendall_tau(scores, truth)
     spearman = None if tau is None else float(stats.spearmanr(scores, truth).statistic)
     tau_bounds = spearman_bounds = NO_INTERVAL
@@ -41,7 +34,7 @@ def rank_metrics(architectures: Sequence[Architecture], scores: np.ndarray, trut
         tau_bounds, spearman_bounds = _jackknife_interval(tau, taus), _jackknife_interval(spearman, spearmans)
         top = truth >= _cutoff(truth, 0.2)
         top20 = kendall_tau(scores[top], truth[top])
-        equal_size = _tau_within_groups(scores, truth, live_sizes()[positions[known]])
+        equal_size = _tau_within_groups(scores, truth, sizes[known])
     if _varies(truth):
         precision = _precision(scores, truth, 0.05)
     return {
@@ -58,26 +51,19 @@ def rank_metrics(architectures: Sequence[Architecture], scores: np.ndarray, trut
     }
 
 
-def pick_metrics(selected: Architecture, table: "Table") -> Metrics:
+def pick_metrics(selected: Architecture, table: Table) -> Metrics:
     """The pick's test accuracy on each data set of the table, and how far it lies below the table's best."""
-    return mean_pick_metrics({dataset: np.array([index(selected)]) for dataset in table.test}, table)
+    return mean_pick_metrics({dataset: table.at(column, [selected]) for dataset, column in table.test.items()}, table)
 
 
-def mean_pick_metrics(picks: dict[str, np.ndarray], table: "Table") -> Metrics:
-    """`pick_metrics` averaged over equally likely picks, given for each data set as positions in `ALL`."""
+def mean_pick_metrics(picks: dict[str, np.ndarray], table: Table) -> Metrics:
+    """`pick_metrics` averaged over equally likely picks, given as their accuracies on each data set."""
     metrics: Metrics = {}
     for dataset, accuracies in table.test.items():
-        picked = accuracies[picks[dataset]].astype(float)
-        picked = picked[~np.isnan(picked)]
+        picked = picks[dataset][~np.isnan(picks[dataset])]
         metrics[f"test_accuracy_{dataset}"] = float(picked.mean()) if len(picked) else None
         metrics[f"regret_{dataset}"] = float((np.nanmax(accuracies) - picked).mean()) if len(picked) else None
     return metrics
-
-
-@cache
-def live_sizes() -> np.ndarray:
-    """The parameter count of each of `ALL`, without its dead edges."""
-    return np.array([parameter_count(live(architecture)) for architecture in ALL])
 
 
 def _known(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -2,20 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bench.files import digest
 from bench.measuring.smoothing import smoothed
-from bench.space.architecture import Architecture, expression, index, live
-from bench.space.cell import Branches, Pass
-from bench.space.norms import Norm, Recalibration, batch_norm, stacked_norm
-from bench.space.supernet import Supernet
-from bench.training.hardware import compile_for_each_shape
+from bench.spaces.space import Architecture, Space
+from bench.spaces.supernet import Supernet
 from bench.training.settings import EAGER, GpuSettings
 from methods.contract import Batch
 from methods.errors import DivergedError
@@ -23,12 +19,7 @@ from methods.errors import DivergedError
 RIDGE = 1e-3
 """The probe's penalty for each image, relative to the features' mean variance."""
 BLOCK = 20
-"""Architectures that share the first cell's branches. A run cannot stop within a block."""
-STACK_BYTES = 2**25
-"""The most in an activation of stacked batches. Scoring holds up to about 28 of them, 18 as the first cell's branches.
-
-It does not follow the free memory, since another size of stack rounds differently.
-"""
+"""Architectures that a supernet scores together, and may share work between. A run cannot stop within a block."""
 
 
 class Scores(NamedTuple):
@@ -53,61 +44,22 @@ class Scorer:
         gpu: GpuSettings = EAGER,
         pulse: Callable[[], None] = lambda: None,
     ) -> None:
-        self.supernet, self.calibration, self.pulse = supernet, calibration, pulse
-        self.labels = torch.cat([batch.labels for batch in batches])
-        self.inputs: list[tuple[Tensor, Norm]] = [(batch.images, batch_norm) for batch in batches]
-        if gpu.fast:
-            self.inputs = list(_stacks([batch.images for batch in batches], len(supernet.stem.weight), gpu.compile))
+        self.supernet, self.pulse = supernet, pulse
+        self.labels, images = torch.cat([batch.labels for batch in batches]), [batch.images for batch in batches]
+        self.evaluator = supernet.evaluator(images, calibration, stacked=gpu.fast, compiled=gpu.compile)
 
-    @torch.inference_mode()
     def each(self, architectures: Sequence[Architecture], *, probe: bool = True) -> Iterator[Scores]:
         """The weights must not change while this is being iterated. Sorted architectures share the most work."""
-        for each in self._features(architectures):
-            logits = self.supernet.classify(each)
-            loss = torch.nn.functional.cross_entropy(logits, self.labels).item()
-            if not math.isfinite(loss):
-                raise DivergedError(f"The validation loss is {loss}. Lower train.lr, or check the method.")
-            accuracy = 100 * int((logits.argmax(1) == self.labels).sum()) / len(self.labels)
-            yield Scores(accuracy, loss, probe_error(each, self.labels, logits.shape[1]) if probe else math.nan)
+        for start in range(0, len(architectures), BLOCK):
+            for features, logits in self.evaluator(architectures[start : start + BLOCK], self.pulse):
+                loss = torch.nn.functional.cross_entropy(logits, self.labels).item()
+                if not math.isfinite(loss):
+                    raise DivergedError(f"The validation loss is {loss}. Lower train.lr, or check the method.")
+                accuracy = 100 * int((logits.argmax(1) == self.labels).sum()) / len(self.labels)
+                yield Scores(accuracy, loss, probe_error(features, self.labels, logits.shape[1]) if probe else math.nan)
 
     def accuracies(self, architectures: Sequence[Architecture]) -> list[float]:
         return [scores.accuracy for scores in self.each(architectures, probe=False)]
-
-    def _features(self, architectures: Sequence[Architecture]) -> Iterator[Tensor]:
-        """A block of architectures sees one batch after another, so that only that batch's activations are kept."""
-        for start in range(0, len(architectures), BLOCK):
-            block = architectures[start : start + BLOCK]
-            if self.calibration is None:
-                outputs = [self._by_batch(block, images, Pass(norm)) for images, norm in self.inputs]
-            else:
-                norms = [Recalibration() for _ in range(1 + len(block))]
-                self._recalibrated(block, self.calibration, norms)
-                outputs = [self._recalibrated(block, images, norms) for images, _ in self.inputs]
-            yield from map(torch.cat, zip(*outputs, strict=True))
-
-    def _by_batch(self, block: Sequence[Architecture], images: Tensor, run: Pass) -> list[Tensor]:
-        self.pulse()
-        stem, known = self.supernet.stem(images, run), Branches()
-        return [self.supernet.features(stem, cell, run, known=known) for cell in block]
-
-    def _recalibrated(self, block: Sequence[Architecture], images: Tensor, norms: list[Recalibration]) -> list[Tensor]:
-        """`norms` are the stem's and then each architecture's. They keep the statistics of the first images."""
-        self.pulse()
-        first, *runs = (Pass(norm.rewound()) for norm in norms)
-        stem = self.supernet.stem(images, first)
-        return [self.supernet.features(stem, cell, run) for cell, run in zip(block, runs, strict=True)]
-
-
-def _stacks(batches: Sequence[Tensor], channels: int, compiled: bool) -> Iterator[tuple[Tensor, Norm]]:
-    """Batches of one size, joined: a GPU waits for its next kernel unless each does much work."""
-    norm = compile_for_each_shape(stacked_norm) if compiled else stacked_norm
-    for _, alike in groupby(batches, len):
-        equal = list(alike)
-        most = max(1, STACK_BYTES // (channels * equal[0][:, 0].nbytes))
-        size = math.ceil(len(equal) / math.ceil(len(equal) / most))
-        for start in range(0, len(equal), size):
-            stack = equal[start : start + size]
-            yield torch.cat(stack), partial(norm, batches=len(stack))
 
 
 def probe_error(features: Tensor, labels: Tensor, classes: int) -> float:
@@ -128,39 +80,47 @@ class ScoreBook:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
         self.known: dict[str, tuple[float, ...]] = {}
+        self.weights: str | None = None
+        """A digest of the weights that gave those scores."""
+
+    def forget_if_outdated(self) -> bool:
+        sums = [weight.detach().double().sum() for weight in self.scorer.supernet.parameters()]
+        before, self.weights = self.weights, digest([f"{total:.6g}" for total in torch.stack(sums).tolist()])
+        if is_outdated := before not in (None, self.weights):
+            self.known.clear()
+        return is_outdated
 
     def scores(self, architectures: Sequence[Architecture], tick: Callable[[int, int], None]) -> list[Scores]:
         """`tick` is told how many are done, and of how many."""
-        missing = {key: cell for key, cell in distinct(architectures).items() if key not in self.known}
+        space = self.scorer.supernet.space
+        key_of = space.format if self.scorer.supernet.is_altered() else space.computation
+        missing = {key: each for key, each in distinct(space, architectures, key_of).items() if key not in self.known}
         fresh = self.scorer.each(list(missing.values()))
         for done, (key, scores) in enumerate(zip(missing, fresh, strict=False), start=1):
             self.known[key] = tuple(scores)
             tick(done, len(missing))
-        return [Scores(*self.known[key]) for key in map(_computation, architectures)]
+        return [Scores(*self.known[key]) for key in map(key_of, architectures)]
 
 
-@cache
-def _computation(architecture: Architecture) -> str:
-    return expression(architecture, shared_weights=True)
-
-
-def distinct(architectures: Sequence[Architecture]) -> dict[str, Architecture]:
-    """One architecture for each computation, in the order in which they share the most work."""
-    cells = {_computation(architecture): architecture for architecture in architectures}
-    return dict(sorted(cells.items(), key=lambda item: live(item[1])))
+def distinct(
+    space: Space, architectures: Sequence[Architecture], key_of: Callable[[Architecture], str]
+) -> dict[str, Architecture]:
+    """One architecture for each key, in the order in which they share the most work."""
+    by_key = {key_of(architecture): architecture for architecture in architectures}
+    return dict(sorted(by_key.items(), key=lambda item: space.live(item[1])))
 
 
 def oriented(scores: Sequence[Scores], name: str) -> np.ndarray:
     return np.array([each.oriented(name) for each in scores])
 
 
-def smoothed_space(scored: Sequence[Architecture], scores: Sequence[Scores]) -> np.ndarray:
-    """The smoothed score of each of `ALL`."""
-    return smoothed(scored, oriented(scores, "loss"), oriented(scores, "probe"))
+def smoothed_space(space: Space, scored: Sequence[Architecture], scores: Sequence[Scores]) -> np.ndarray:
+    """The smoothed score of each of `space.all`."""
+    return smoothed(space, scored, oriented(scores, "loss"), oriented(scores, "probe"))
 
 
-def declared(name: str, scored: Sequence[Architecture], scores: Sequence[Scores]) -> np.ndarray:
+def declared(name: str, space: Space, scored: Sequence[Architecture], scores: Sequence[Scores]) -> np.ndarray:
     """An experiment's `score` of the scored architectures."""
     if name == "smoothed":
-        return smoothed_space(scored, scores)[[index(architecture) for architecture in scored]]
+        return smoothed_space(space, scored, scores)[list(map(space.index, scored))]
     return oriented(scores, name)

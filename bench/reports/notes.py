@@ -7,6 +7,8 @@ from bench.reports.document import Block, Bullets, Code, Heading, Paragraph, Tex
 from bench.reports.metrics import DATASET_TITLES
 from bench.reports.records import Run, Runs
 from bench.reports.rows import Row, shared_settings, spell
+from bench.runs.record import TableRecord
+from bench.spaces.registry import DEFAULT
 
 MOST_FAILURES_LISTED = 10
 LONGEST_ERROR = 200
@@ -29,6 +31,8 @@ def heading(runs: Sequence[Run]) -> Heading:
     subject = "Forgetting in sequence" if runs[0].kind == "forget" else "Ranking"
     experiments = ", ".join(sorted({run.experiment for run in runs if run.experiment}))
     title = f"{subject} on {DATASET_TITLES.get(runs[0].data.name, runs[0].data.name)}"
+    if runs[0].space_name != DEFAULT:
+        title += f" in {runs[0].space.title if runs[0].space else runs[0].space_name}"
     return Heading(f"{title}: {experiments}" if experiments else title)
 
 
@@ -63,9 +67,9 @@ def protocol_note(rows: Sequence[Row], also: Collection[str]) -> Paragraph:
     return Paragraph([*text, "."])
 
 
-def table_note(name: str, digest: str, is_nas_bench_201: bool, data_name: str) -> Paragraph:
-    text = [f"Ground truth: {name}, digest {digest[:8]}."]
-    if not is_nas_bench_201:
+def table_note(table: TableRecord, space_name: str, data_name: str) -> Paragraph:
+    text = [f"Ground truth: {table.name}, digest {table.digest[:8]}."]
+    if space_name == DEFAULT and not table.is_nas_bench_201:
         text.append(" This is not the NAS-Bench-201 table.")
         if data_name == "digits":
             text += [" For that, run ", Code("oglbench run quick"), "."]
@@ -79,7 +83,7 @@ def truth_note(run: Run) -> Paragraph | None:
         return Paragraph(
             ["There is no ground truth for these runs, so no tau. ", Code("oglbench truth"), " trains a table."]
         )
-    return table_note(run.table.name, run.table.digest, run.table.is_nas_bench_201, run.data.name)
+    return table_note(run.table, run.space_name, run.data.name)
 
 
 def few_architectures(count: int) -> list[Text]:

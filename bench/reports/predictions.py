@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bench.data.table import Table as GroundTruth
 from bench.data.table import load_table
 from bench.measuring.ranking import Metrics, mean_pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
@@ -14,7 +13,9 @@ from bench.reports import metrics, notes
 from bench.reports.document import Block, Bullets, Code, Document, Table, Text
 from bench.reports.prediction_files import Reading, read_predictions
 from bench.reports.tables import reference_cells
-from bench.space.architecture import ALL, index, to_string
+from bench.runs.record import TableRecord
+from bench.spaces.registry import DEFAULT, load_space
+from bench.spaces.table import Table as GroundTruth
 from methods.errors import UserError
 
 LABEL = "predictions"
@@ -37,8 +38,12 @@ class Assessment:
         return pd.DataFrame([{"label": label, "reference": label != LABEL, **values} for label, values in rows.items()])
 
     def summary(self) -> dict[str, Any]:
-        table = {"name": self.table.name, "digest": self.table.digest, "is_nas_bench_201": self.table.is_nas_bench_201}
-        about = {"dataset": self.dataset, "table": table, "unmatched": self.unmatched, "tied_picks": len(self.picks)}
+        about = {
+            "dataset": self.dataset,
+            "table": self.table.summary(),
+            "unmatched": self.unmatched,
+            "tied_picks": len(self.picks),
+        }
         return {
             **self.measured,
             "selected": self.picks[0],
@@ -63,7 +68,7 @@ class Assessment:
         if (self.measured["kendall_tau_high"] or 0) < 0:
             remarks.append(["Tau is negative. A higher score must mean better: if these are losses, negate them."])
         blocks: list[Block] = [
-            notes.table_note(self.table.name, self.table.digest, self.table.is_nas_bench_201, self.dataset),
+            notes.table_note(TableRecord.model_validate(self.table.summary()), self.table.space.name, self.dataset),
             self._table(f"Ranking of {count} architectures, with tau's 95% interval.", [*shown, metrics.PRECISION]),
             self._table("Test accuracy (%) and regret of the pick.", metrics.picks_on(list(self.table.test))),
             Bullets(remarks),
@@ -86,31 +91,32 @@ def score(
     arch_column: str | None = None,
     score_column: str | None = None,
     missing_last: bool = False,
+    space: str = DEFAULT,
 ) -> pd.DataFrame:
     """The metrics of the predictions in the first row, then the reference rows on the same architectures.
 
     `source` is a file's path, or a DataFrame, Series, array, list or dictionary. The other arguments are the options
     of `oglbench score`.
     """
-    return assess(source, Reading(dataset, encoding, arch_column, score_column, missing_last), table).frame()
+    reading = Reading(dataset, encoding, arch_column, score_column, missing_last, load_space(space))
+    return assess(source, reading, table).frame()
 
 
 def assess(source: Any, reading: Reading, table: str = "auto") -> Assessment:
     predictions, dataset = read_predictions(source, reading), reading.dataset
-    truth = load_table(dataset, table)
+    truth = load_table(dataset, table, reading.space)
     # Your own images are named by their path, and their table by the short name of its only data set.
     name = dataset if dataset in truth.test else next(iter(truth.test))
-    cells = sorted(cell for cell in predictions if not np.isnan(truth.test[name][index(cell)]))
+    cells = sorted(predictions.keys() & set(truth.known(name)))
     if len(cells) < 2:
         raise UserError(
             f"A ranking needs two architectures, and the table '{truth.name}' holds {len(cells)} of the "
             f"{len(predictions):,} given. Score more architectures, or check --dataset and --table."
         )
     scores = np.array([predictions[cell] for cell in cells])
-    picks = np.array([index(cell) for cell in cells])[scores == scores.max()]
-    measured = rank_metrics(cells, scores, truth.test[name]) | mean_pick_metrics(
-        dict.fromkeys(truth.test, picks), truth
-    )
-    strings = [to_string(ALL[position]) for position in picks]
+    picks = [cells[at] for at in np.flatnonzero(scores == scores.max())]
+    measured = rank_metrics(scores, truth.at(truth.test[name], cells), truth.live_sizes(cells))
+    measured |= mean_pick_metrics({each: truth.at(column, picks) for each, column in truth.test.items()}, truth)
+    strings = list(map(reading.space.format, picks))
     unmatched, last = len(predictions) - len(cells), int(np.isneginf(scores).sum())
     return Assessment(name, truth, measured, reference_rows(cells, truth, name), strings, unmatched, last)

@@ -2,22 +2,25 @@
 
 import json
 import logging
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
-from pydantic import ValidationError, field_validator
+from pydantic import ValidationError, model_validator
 
 from bench.runs.alignment import aligned
 from bench.runs.folder import CURVES, RESULT, SCORES
 from bench.runs.record import Record
 from bench.runs.settings import flatten
-from bench.space import architecture
+from bench.spaces.registry import BUILT_IN, DEFAULT, load_space
+from bench.spaces.space import Space
 from methods.errors import UserError
 
+COMPARED = ("rank", "forget")
 WITHIN = "within.json"
 """In the folder of each run that `--within` has asked for."""
 TABLE_COLUMNS: dict[str, dict[str, type]] = {
@@ -33,19 +36,29 @@ class Run(Record):
 
     folder: Path
 
-    @field_validator("selected")
-    @classmethod
-    def _is_an_architecture(cls, text: str | None) -> str | None:
+    @model_validator(mode="after")
+    def _has_picked_an_architecture(self) -> Self:
         try:
-            return None if text is None else architecture.to_string(architecture.parse(text))
+            if self.space and self.selected is not None:
+                self.selected = self.space.format(self.space.parse(self.selected))
         except UserError:
-            raise ValueError("is not an architecture string") from None
+            raise ValueError("its pick is not an architecture string") from None
+        return self
+
+    @property
+    def space_name(self) -> str:
+        return self.comparable_settings.get("space", {}).get("name", DEFAULT)
+
+    @cached_property
+    def space(self) -> Space | None:
+        """None for a user's space, whose code a report never runs."""
+        return load_space(self.space_name) if self.space_name in BUILT_IN else None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """What a report shows of the settings, by dotted key."""
         sources = {f"source.{part}": digest for part, digest in self.sources.items() if digest}
-        return self.defaults | flatten(self.config) | sources
+        return self.defaults | flatten(self.config) | sources | {"space.name": self.space_name}
 
     @property
     def is_tuning(self) -> bool:
@@ -53,7 +66,7 @@ class Run(Record):
 
     @property
     def has_scores(self) -> bool:
-        return (self.folder / SCORES).exists()
+        return self._file(SCORES).exists()
 
     @cached_property
     def is_within(self) -> bool:
@@ -61,20 +74,23 @@ class Run(Record):
 
     @property
     def collapsed(self) -> bool:
-        return self.selected is not None and architecture.collapsed(architecture.parse(self.selected))
+        return bool(self.space and self.selected and self.space.collapsed(self.space.parse(self.selected)))
 
     @cached_property
     def curves(self) -> pd.DataFrame | None:
         return self.read_table(CURVES)
 
     def read_table(self, name: str) -> pd.DataFrame | None:
-        """`scores.csv` or `curves.csv`, which a published folder may lack."""
-        path, columns = self.folder / name, TABLE_COLUMNS[name]
+        """`scores.csv` or `curves.csv`, which a published folder may lack or compress."""
+        path, columns = self._file(name), TABLE_COLUMNS[name]
         try:
             return pd.read_csv(path, usecols=list(columns), dtype=columns) if path.exists() else None
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, EOFError, zlib.error) as error:
             log.warning("Left %s out of the figures: it is damaged (%s).", path, error)
             return None
+
+    def _file(self, name: str) -> Path:
+        return plain if (plain := self.folder / name).exists() else self.folder / f"{name}.gz"
 
 
 @dataclass(frozen=True)
@@ -94,7 +110,7 @@ def load_runs(folders: Sequence[Path]) -> Runs:
         except (OSError, ValueError) as error:
             damaged[folder] = _explain(error)
             log.warning("Left out %s: %s.", folder, damaged[folder])
-    runs = _distinct([run for run in found if run.kind != "truth"])
+    runs = _distinct([run for run in found if run.kind in COMPARED])
     if not runs:
         raise UserError(_nothing_found([Path(folder) for folder in folders], damaged))
     return Runs(aligned(runs), dict(sorted(damaged.items())))
@@ -131,7 +147,8 @@ def _run_folders(folder: Path) -> list[Path]:
 def _explain(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return f"{RESULT} is damaged ({'.'.join(map(str, first['loc']))}: {first['msg']})"
+        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+        return f"{RESULT} is damaged ({cause})"
     if isinstance(error, OSError):
         return f"{RESULT} cannot be read ({error.strerror})"
     if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):

@@ -3,22 +3,23 @@
 import logging
 
 from bench.data.official import OFFICIAL
-from bench.data.table import EXTRACT, Table, imported_table_path, load_table
+from bench.data.table import load_table
 from bench.reports.records import Run
+from bench.spaces.table import Table
 from methods.errors import UserError
 
 log = logging.getLogger(__name__)
 
 
 def table_at_hand(run: Run) -> Table | None:
-    if run.table is None:
+    if run.table is None or run.space is None:
         return None
     choice = str(run.settings.get("data.table", "auto"))
-    is_held = imported_table_path().exists() or all(file.path.is_file() for file in EXTRACT.values())
+    is_held = all(file.path.is_file() for file in run.space.table_files())
     try:
-        if run.data.name in OFFICIAL and choice == "auto" and not is_held:
-            raise UserError("NAS-Bench-201 is not in the data folder. Get it with `oglbench data fetch`.")
-        table = load_table(str(run.settings.get("data.name", run.data.name)), choice)
+        if run.data.name in OFFICIAL.keys() & run.space.datasets and choice == "auto" and not is_held:
+            raise UserError(f"{run.space.title} is not in the data folder. Get it with `oglbench data fetch`.")
+        table = load_table(str(run.settings.get("data.name", run.data.name)), choice, run.space)
         if table.digest != run.table.digest:
             raise UserError(f"The runs were measured against the table {run.table.digest}, and this is {table.digest}.")
     except UserError as error:

@@ -10,12 +10,11 @@ from typing import Any
 
 import torch
 
+from bench.devices.faults import is_machine_fault
 from bench.files import set_aside
 from bench.jobs.fingerprints import LOADED_HARNESS, fingerprints
-from bench.jobs.forgetting import ForgettingJob
-from bench.jobs.job import Job, Pulse, load_inputs, require_unchanged
-from bench.jobs.ranking import RankingJob
-from bench.jobs.truth import TruthJob
+from bench.jobs.job import Pulse, load_inputs, require_unchanged
+from bench.jobs.kinds import JOBS
 from bench.measuring.memory import peak_resident_bytes
 from bench.running.options import Options
 from bench.running.provenance import provenance
@@ -24,12 +23,10 @@ from bench.runs.checkpoint import DamagedCheckpointError, load_checkpoint, save_
 from bench.runs.lock import run_lock
 from bench.runs.record import FORMAT, NewerFormatError, Record
 from bench.runs.spec import RunSpec
-from bench.training.faults import is_machine_fault
 from methods.errors import DivergedError, UserError
 from methods.registry import load_part
 
 PROGRESS_SECONDS = 0.25
-_JOBS: dict[str, type[Job]] = {"rank": RankingJob, "forget": ForgettingJob, "truth": TruthJob}
 
 Listener = Callable[[dict[str, Any]], None]
 """Given `phase`, `done`, `total` and the `curves` that are new, a few times a second."""
@@ -134,7 +131,7 @@ class _Supervised:
         self.folder, self.listener, self.should_stop = folder, listener, should_stop
         self.checkpoint_seconds = checkpoint_seconds
         self.saved_at, self.reported_at, self.curves_reported = time.monotonic(), 0.0, 0
-        self.job, self.peak_memory = _JOBS[spec.kind](spec, load_inputs(spec), pulse), 0
+        self.job, self.peak_memory = JOBS[spec.kind](spec, load_inputs(spec), pulse), 0
 
     def restore(self) -> dict[str, str]:
         """Returns any notice for the record. A checkpoint that does not load is never written over."""
@@ -144,6 +141,8 @@ class _Supervised:
                 state = load_checkpoint(path)
                 self.job.load_state_dict(state["job"])
                 self.peak_memory = state["peak_memory"]
+            elif source := self.job.spec.trained_in:
+                self._take_training(source)
         except DamagedCheckpointError as error:
             mark = set_aside([path], "damaged")
             notice = f"Its checkpoint is damaged ({error}), so the run starts again. The file is kept as {mark}."
@@ -155,6 +154,14 @@ class _Supervised:
                 remedy += ". If it still does not load, move it away or use --force, and the run starts anew"
             raise _CannotContinue(f"{path} did not load, and is left as it is: {error!r}. {remedy}.") from error
         return {}
+
+    def _take_training(self, source: str) -> None:
+        try:
+            state = load_checkpoint(self.folder.parent / source / files.CHECKPOINT)
+        except (FileNotFoundError, DamagedCheckpointError):
+            return  # The run trains for itself, to the same end.
+        self.job.take_training(state["job"], source)
+        self.peak_memory = state["peak_memory"]
 
     def to_end(self) -> dict[str, Any]:
         try:

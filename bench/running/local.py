@@ -7,11 +7,11 @@ from pathlib import Path
 
 import psutil
 
+from bench.devices.hardware import usable_cards
 from bench.running.options import Options
 from bench.running.process import Event, run_in_process
 from bench.runs.record import Record
 from bench.runs.spec import RunSpec
-from bench.training.hardware import usable_cards
 
 MEMORY_FOR_A_RUN = 2 * 2**30
 

@@ -50,6 +50,6 @@ def missing(paths: Sequence[Path]) -> list[Path]:
 
 def precision(device: str) -> str | None:
     """What this node does natively, or None if its PyTorch cannot use the device."""
-    from bench.training.hardware import native_precision, usable_cards
+    from bench.devices.hardware import native_precision, usable_cards
 
     return native_precision(device) if device == "cpu" or usable_cards() else None

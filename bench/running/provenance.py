@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bench.training.hardware import describe
+from bench.devices.hardware import describe
 
 _ROOT = Path(__file__).parents[2]
 

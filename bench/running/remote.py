@@ -9,10 +9,10 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
-from bench.data.folder import data_folder
 from bench.data.images import NAMES
 from bench.data.official import OFFICIAL
 from bench.experiments.plan import Planner
+from bench.fetching.folder import data_folder
 from bench.running import node
 from bench.running.cluster import connect
 from bench.running.options import Options
@@ -143,6 +143,8 @@ def inputs(spec: RunSpec) -> list[Path]:
     """The files and folders of this machine that the run may read."""
     name, table = spec.config["data"]["name"], spec.config["data"]["table"]
     named = [text for text in (name, table) if text not in (*NAMES, "auto", "none")]
+    if (file := spec.config["space"]["name"].rpartition(":")[0]).endswith(".py"):
+        named.append(file)
     paths = [Path(text).expanduser().resolve() for text in named]
     if (name in OFFICIAL or (name not in NAMES and spec.table and table == "auto")) and data_folder().is_dir():
         paths += [path for path in data_folder().iterdir() if not path.name.startswith(".")]

@@ -19,6 +19,7 @@ from bench.running.options import Options
 from bench.running.process import Event
 from bench.running.progress import ProgressBars
 from bench.running.remote import ClusterPlanner, RayPool
+from bench.running.trainings import Trainings
 from bench.runs import folder as files
 from bench.runs.lock import is_taken, run_lock
 from bench.runs.record import Record
@@ -72,6 +73,8 @@ class Runner:
             tempfile.TemporaryFile(dir=options.out).close()
         except OSError as error:
             raise UserError(f"Cannot write to {options.out}: {error.strerror}. Choose another --out.") from None
+        stored = self.planner.stored
+        self.trainings = Trainings(options.out, {} if options.force or stored is None else stored.trainings())
         with ExitStack() as opened:
             device = self.planner.device
             self.pool: Pool = (
@@ -122,7 +125,7 @@ class Runner:
                 if (result := self.run_one(spec, slot)) is not None:
                     results[spec.id] = result
                     continue
-                if not was_busy:
+                if not (was_busy or self.trainings.is_known(spec)):
                     self.bars.tell(spec, "another command is doing it")
                 queue.append((spec, True))
 
@@ -155,7 +158,7 @@ class Runner:
         listener: Callable[[Event], None] = lambda event: None,
         should_stop: Callable[[], bool] = lambda: False,
     ) -> Record | None:
-        """The record, or None if another command has the run."""
+        """The record, or None if another command has the run, or another slot its training."""
         folder = self.folder(spec)
 
         def progressed(event: Event) -> None:
@@ -168,7 +171,11 @@ class Runner:
                 self.bars.reusing(spec)
             # This look saves starting a process in vain. The worker's own lock is the one that counts.
             elif not is_taken(folder):
-                record = self.pool.launch(spec, folder, slot, progressed, lambda: self.should_stop() or should_stop())
+                with self.trainings.claimed(spec) as ready:
+                    if ready is not None:
+                        record = self.pool.launch(
+                            ready, folder, slot, progressed, lambda: self.should_stop() or should_stop()
+                        )
         except OSError as error:
             record = Record.begun(spec, error=str(error))
         if record is not None:

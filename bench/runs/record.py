@@ -73,6 +73,8 @@ class Record(BaseModel):
     sources: dict[str, str] = {}
     fingerprints: dict[str, str] = {}
     first_sources: dict[str, str] | None = None
+    training: str | None = None
+    """The spec's `training_id`, unless the pick changed the weights."""
     tuning_trials: int = 0
     status: Literal["finished", "failed", "unfinished"]
     error: str | None = None
@@ -88,7 +90,9 @@ class Record(BaseModel):
 
     @classmethod
     def begun(cls, spec: RunSpec, **fields: Any) -> Self:
-        return cls.model_validate({**asdict(spec), "id": spec.id, "status": "unfinished", **fields})
+        return cls.model_validate(
+            {**asdict(spec), "id": spec.id, "training": spec.training_id, "status": "unfinished", **fields}
+        )
 
     @classmethod
     def parse(cls, content: bytes, **fields: Any) -> Self:

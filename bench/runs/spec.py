@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from bench.files import digest
-from bench.runs.settings import Sections, comparable
+from bench.runs.settings import SPACE, Sections, comparable
 
-Kind = Literal["rank", "forget", "truth"]
+Kind = Literal["rank", "forget", "truth", "retrain"]
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,20 @@ class RunSpec:
     locators: list[str] = field(default_factory=list)
     """Where each part of the method is loaded from."""
     sources: dict[str, str] = field(default_factory=dict)
-    """The digest of each plug-in's source."""
+    """The digest of each plug-in's source, and of a user's space."""
     fingerprints: dict[str, str] = field(default_factory=dict)
     """What the code computes in miniature: for the `sampler` alone, the whole `method`, and any `plug-ins`."""
     first_sources: dict[str, str] | None = None
     """The `sources` under which the first release recorded this run, or None if it computed something else."""
     tuning_trials: int = 0
     architectures: list[str] = field(default_factory=list)
-    """Those that a `truth` run trains, or those that a file lists for scoring."""
+    """Those that train alone, or those that a file lists for scoring."""
     harness: str = ""
     """A digest of the harness's own files. Where it is found again, the fingerprints need no second look."""
+    training: str | None = None
+    """A digest of the code and settings that decide the supernet, in a run that may share it with others."""
+    trained_in: str | None = None
+    """The folder, beside this run's, of a finished run with the same `training_id`."""
     stored_id: str | None = None
     """The id of a stored run that this one continues, in place of its own."""
 
@@ -50,6 +54,11 @@ class RunSpec:
         named = [self.kind, self.method, self.seed, self.protocol, self.sources, self.architectures]
         inputs = [comparable(self.config, self.defaults), self.data["digest"], self.table and self.table["digest"]]
         return digest([*named, *inputs, self.tuning_trials, *([self.fingerprints] if self.fingerprints else [])])
+
+    @property
+    def training_id(self) -> str | None:
+        inputs = [self.seed, self.data["digest"], self.sources.get(SPACE), self.device.partition(":")[0]]
+        return self.training and digest([self.training, *inputs])
 
     @property
     def first_id(self) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from bench.runs.folder import RESULT, find_record
+from bench.runs.folder import CHECKPOINT, RESULT, find_record
 from bench.runs.record import Record
 from bench.runs.settings import comparable
 from bench.runs.spec import Kind, RunSpec
@@ -35,12 +35,23 @@ class StoredRuns:
             if _has_inputs_of(record, spec) and not _has_code_of(record, spec):
                 cause = "was made by other code"
                 if not record.fingerprints and spec.sources and spec.first_sources is None:
-                    cause = "is from ogl-bench 0.1, which did not record all of the code that it ran"
+                    cause = (
+                        "is from ogl-bench 0.1, which did not record all of a plug-in's files, or score with its hooks"
+                    )
                 return f"starts anew, since {folder.name} {cause}. That folder is left as it is"
         return None
 
     def holds_protocol(self, protocol: str) -> bool:
         return any(record.protocol == protocol for found in self._records.values() for _, record in found)
+
+    def trainings(self) -> dict[str, Path]:
+        """A finished run of each training, where it still has its weights."""
+        found = (each for same_seed in self._records.values() for each in same_seed)
+        return {
+            record.training: folder
+            for folder, record in found
+            if record.finished and record.training and (folder / CHECKPOINT).exists()
+        }
 
     def _holds(self, spec: RunSpec) -> bool:
         return (self.out / spec.folder_name).is_dir()

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from bench.cli.options import AsJson
+from bench.devices.hardware import resolve_device
 from bench.processes import ALLOCATOR, worker_environment
 from bench.speed.contestants import FULL
 from bench.speed.race import race
-from bench.training.hardware import resolve_device
 from methods.errors import UserError
 
 BASELINE = "xautodl fp32"

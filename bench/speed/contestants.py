@@ -7,18 +7,20 @@ import numpy as np
 import torch
 
 from bench.data.images import Images, Split
+from bench.devices.hardware import DTYPES
 from bench.experiments.experiment import load_experiment
 from bench.experiments.settings import resolve_section
 from bench.jobs.settings import SECTIONS, Config
 from bench.measuring.scoring import Scorer
-from bench.space.architecture import OPERATIONS, OUTPUT_NODE, Architecture, to_string
-from bench.training.hardware import DTYPES
+from bench.spaces.registry import load_space
+from bench.spaces.space import Architecture
 from bench.training.settings import GpuSettings
 from bench.training.trainer import Fixed, Trainer, Workload
 from methods.errors import UserError
 from methods.registry import load_part
 
-CLASSES = 10
+CLASSES, NODES = 10, 4
+SPACE = load_space()
 _FULL = load_experiment("full").settings
 FULL = Config.model_validate({name: resolve_section(name, model, _FULL) for name, model in SECTIONS.items()})
 SCORED_IMAGES = {"cpu": 512, "cuda": FULL.evaluation.images}
@@ -68,7 +70,7 @@ class Xautodl:
             raise UserError(f"{error}. Install the baseline with `pip install --no-deps xautodl`.") from None
         network, train = FULL.network, FULL.train
         self.parse = Structure.str2structure
-        shape = network.channels, network.cells, OUTPUT_NODE + 1, CLASSES, list(OPERATIONS)
+        shape = network.channels, network.cells, NODES, CLASSES, list(SPACE.operations[0])
         self.model = TinyNetworkRANDOM(*shape, affine=False, track_running_stats=False).to(device)
         self.optimizer = torch.optim.SGD(
             self.model.parameters(), train.lr, train.momentum, weight_decay=train.weight_decay, nesterov=True
@@ -82,7 +84,7 @@ class Xautodl:
         self.batch, *self.scored = [(batch.images.contiguous(), batch.labels) for batch in batches]
 
     def step(self, cell: Architecture) -> None:
-        self.model.arch_cache = self.parse(to_string(cell))
+        self.model.arch_cache = self.parse(SPACE.format(cell))
         self.optimizer.zero_grad()
         self._loss(*self.batch).backward()
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), FULL.train.clip)
@@ -91,7 +93,7 @@ class Xautodl:
     @torch.no_grad()
     def score(self, cells: Sequence[Architecture]) -> None:
         for cell in cells:
-            self.model.arch_cache = self.parse(to_string(cell))
+            self.model.arch_cache = self.parse(SPACE.format(cell))
             torch.stack([self._loss(*batch) for batch in self.scored]).sum().item()
 
     def _loss(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

@@ -11,14 +11,14 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from bench.devices.hardware import DTYPES, describe, native_precision
 from bench.measuring.memory import peak_resident_bytes
-from bench.space.architecture import ALL, CONV1, CONV3, EDGES, OPERATIONS, Architecture
-from bench.speed.contestants import SCORED_IMAGES, Contestant, build
+from bench.spaces.space import Architecture
+from bench.speed.contestants import SCORED_IMAGES, SPACE, Contestant, build
 from bench.speed.samples import balanced_rounds, typical_blocks
-from bench.training.hardware import DTYPES, describe, native_precision
 
-LARGEST = (CONV3,) * len(EDGES)
-WARM_UP = [LARGEST, (CONV1,) * len(EDGES), (1, 2, 4, 2, 4, 3)]
+LARGEST = max(SPACE.all or (), key=partial(SPACE.size, shape=SPACE.shape))
+(WARM_UP,) = balanced_rounds(1)
 MATRIX_SIDE = {"cpu": 2048, "cuda": 8192}
 
 Rounds = Sequence[Sequence[Architecture]]
@@ -47,7 +47,7 @@ def race(device_name: str, threads: int, rounds: int, scoring_rounds: int) -> di
     for scorer in scorers.values():
         scorer.score(WARM_UP[-1:])
     distinct, blocks = typical_blocks(scoring_rounds)
-    singles = [[cell] for cells in balanced_rounds(-(-scoring_rounds // len(OPERATIONS))) for cell in cells]
+    singles = [[cell] for cells in balanced_rounds(-(-scoring_rounds // max(SPACE.choices))) for cell in cells]
     scores = {name: (each.score, blocks if name.startswith("ours") else singles) for name, each in scorers.items()}
     score_seconds = _interleaved(scores, device)
 
@@ -56,7 +56,7 @@ def race(device_name: str, threads: int, rounds: int, scoring_rounds: int) -> di
     for name, row in rows.items():
         row |= {"step_seconds": step_seconds[name], "floor_seconds": floors[name.split()[1]]}
         if name in score_seconds:
-            row["space_seconds"] = score_seconds[name] * (distinct if name.startswith("ours") else len(ALL))
+            row["space_seconds"] = score_seconds[name] * (distinct if name.startswith("ours") else SPACE.count)
     about = {"hardware": describe(device), "torch": str(torch.__version__), "threads": threads}
     return about | {"images": SCORED_IMAGES[device.type], "rows": rows}
 

@@ -8,10 +8,11 @@ from bench.data.table import load_table
 from bench.experiments.experiment import Experiment
 from bench.experiments.plan import Planner
 from bench.experiments.settings import resolve_section
-from bench.jobs.ranking import scored_architectures
+from bench.jobs.scored import scored_architectures
 from bench.measuring.settings import EvaluationSettings
 from bench.runs.settings import Sections, comparable, flatten
 from bench.runs.spec import RunSpec
+from bench.spaces.registry import load_space
 from bench.training.settings import TrainSettings
 from methods.errors import UserError, suggest
 from methods.registry import load_part
@@ -83,8 +84,9 @@ def _declared(spec: RunSpec, planner: Planner) -> Ranges:
 
 
 def _require_an_objective(spec: RunSpec) -> None:
-    table = load_table(spec.config["data"]["name"], spec.config["data"]["table"])
-    if len(scored_architectures(EvaluationSettings(**spec.config["evaluation"]), spec.data["name"], table)) < 2:
+    space, evaluation = load_space(spec.config["space"]["name"]), EvaluationSettings(**spec.config["evaluation"])
+    table = load_table(spec.config["data"]["name"], spec.config["data"]["table"], space)
+    if len(scored_architectures(evaluation, space, spec.data["name"], table)) < 2:
         raise UserError(
             "Only one architecture of the tuning fifth would be scored, and tau needs two. "
             "Raise evaluation.architectures, or train a larger table."

@@ -19,7 +19,7 @@ from bench.experiments.plan import MAX_RUNS
 from bench.files import write_json
 from bench.reports.metrics import FORGETTING, TAU
 from bench.reports.rankings import DEFAULT_BASELINE, rank
-from bench.reports.records import WITHIN, Run, load_runs
+from bench.reports.records import COMPARED, WITHIN, Run, load_runs
 from bench.reports.rows import Row
 from bench.running.options import Options
 from bench.running.runner import Runner
@@ -113,7 +113,7 @@ class _Rounds:
         """Each method's row as the leaderboard has it, with any other seeds in the folder, and its baseline."""
         folders = [path.parent for path in self.runner.options.out.glob(f"*/{files.RESULT}")]
         # Damage is left for the leaderboard to name, once.
-        readable = [folder for folder in folders if (record := files.find_record(folder)) and record.kind != "truth"]
+        readable = [folder for folder in folders if (record := files.find_record(folder)) and record.kind in COMPARED]
         stored = load_runs(readable).runs if readable else []
         # A method's first run stands for it, even before it has begun.
         firsts = {spec.id: spec for spec in self.specs if spec.seed == self.specs[0].seed}

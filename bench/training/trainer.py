@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from bench.data.images import Images
-from bench.space.architecture import Architecture
-from bench.space.supernet import Supernet
+from bench.spaces.registry import load_space
+from bench.spaces.space import Architecture, Shape
+from bench.spaces.supernet import Supernet
 from bench.training import randomness
 from bench.training.batches import Feed, Pixels
-from bench.training.replay import Replay
 from bench.training.settings import EAGER, GpuSettings, NetworkSettings, TrainSettings
 from methods.contract import Context, Judge, Part, Route, Sampler
 from methods.errors import DivergedError
@@ -43,6 +43,11 @@ class Workload:
         return Pixels(self.images, self.images.valid, self.device, self.dtype)
 
 
+def shape_of(network: NetworkSettings, images: Images) -> Shape:
+    _, height, width, image_channels = images.train.images.shape
+    return Shape(network.channels, network.cells, images.classes, image_channels, height, width)
+
+
 class Fixed(Sampler):
     """Trains the one architecture that is given in place of its settings, until `path` is changed."""
 
@@ -65,18 +70,21 @@ class Trainer:
         parts: Parts,
         seed: int,
         *,
+        build: Callable[[Shape, int], Supernet] | None = None,
         in_turns: bool = False,
         gpu: GpuSettings = EAGER,
         compiling: Callable[[], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
+        """`build` makes the supernet from a shape and a seed. By default it is the default space's."""
         self.settings, self.device = settings, workload.device
         randomness.seed_globals(seed)
         weights_seed = randomness.derived_seed(seed, "weights")
-        self.supernet = Supernet(
-            network.channels, network.cells, workload.images.classes, workload.train.channels, weights_seed
-        ).to(self.device, torch.promote_types(workload.dtype, torch.float32))
-        self.replay = Replay(self.supernet, compiled=gpu.compile, recording=compiling) if gpu.fast else None
-        self.supernet.replay = self.replay
+        self.dtype = torch.promote_types(workload.dtype, torch.float32)
+        self.supernet = (build or load_space().supernet)(shape_of(network, workload.images), weights_seed)
+        self.supernet.to(self.device, self.dtype)
+        if gpu.fast:
+            self.supernet.speed_up(compiled=gpu.compile, recording=compiling)
+        self.replay = self.supernet.replay
         self.optimizer = torch.optim.SGD(
             [{"params": self.supernet.parameters(), "initial_lr": settings.lr}],
             lr=settings.lr,
@@ -89,7 +97,7 @@ class Trainer:
         self.feed = Feed(workload.train, settings.batch_size, seed, "training", crop=settings.crop)
         self.validation_feed = Feed(workload.valid, settings.batch_size, seed, "validation", crop=settings.crop)
         self.context = Context(
-            self.supernet.space,
+            self.supernet.rules,
             self.supernet,
             self.optimizer,
             self.validation_feed.next,
@@ -99,9 +107,7 @@ class Trainer:
             in_turns=in_turns,
             trains=cast(type[Sampler], parts[0][0]).trains,
         )
-        self.counts = {"forward_passes": 0, "backward_passes": 0}
         self.losses: list[Tensor] = []
-        self.supernet.register_forward_hook(self._count_forward)
         built: list[Any] = [
             part(self.context, part_settings, randomness.stream(seed, _purpose(part))) for part, part_settings in parts
         ]
@@ -114,6 +120,8 @@ class Trainer:
 
     def step(self, lr: float | None = None) -> list[Route]:
         """One step, by default at the cosine schedule's rate. Returns what the sampler drew."""
+        if self.context.supernet is not self.supernet:
+            raise TypeError("context.supernet was replaced, and scoring would not follow. Put hooks on it instead")
         if lr is None:
             remaining = (1 + math.cos(math.pi * self.context.step / self.context.steps)) / 2
             lr = self.settings.final_lr + (self.settings.lr - self.settings.final_lr) * remaining
@@ -135,7 +143,7 @@ class Trainer:
         return {"train_loss": loss, "lr": self.optimizer.param_groups[0]["lr"], **self.method.diagnostics()}
 
     def costs(self) -> dict[str, float]:
-        return {"steps": self.context.step, **self.counts, "method_state_bytes": self.method.state_bytes()}
+        return {"steps": self.context.step, **self.supernet.passes, "method_state_bytes": self.method.state_bytes()}
 
     def notices(self) -> dict[str, str]:
         """For result.json: why a method that was meant to replay a graph did not."""
@@ -144,16 +152,21 @@ class Trainer:
     def state_dict(self) -> dict[str, Any]:
         state = {name: copy.deepcopy(owner.state_dict()) for name, owner in self._stateful().items()}
         losses = [loss.item() for loss in self.losses]
-        state |= {"counts": dict(self.counts), "losses": losses, "random": randomness.global_state(self.device)}
+        state |= {
+            "shape": list(self.supernet.shape),
+            "counts": dict(self.supernet.passes),
+            "losses": losses,
+            "random": randomness.global_state(self.device),
+        }
         return state | self.notices()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, owner in self._stateful().items():
             owner.load_state_dict(copy.deepcopy(state[name]))
-        self.counts = dict(state["counts"])
+        self.supernet.passes = dict(state["counts"])
         if self.replay:
             self.replay.notice = state.get("notice")
-        self.losses = [self.supernet.bias.new_tensor(loss) for loss in state["losses"]]
+        self.losses = [torch.tensor(loss, dtype=self.dtype, device=self.device) for loss in state["losses"]]
         randomness.restore_globals(state["random"], self.device)
 
     def _stateful(self) -> dict[str, Any]:
@@ -162,14 +175,6 @@ class Trainer:
     def _require_finite(self, loss: float) -> None:
         if not math.isfinite(loss):
             raise DivergedError(f"The loss is {loss} at step {self.context.step}. Lower train.lr, or check the method.")
-
-    def _count_forward(self, module: torch.nn.Module, inputs: Any, logits: Tensor) -> None:
-        self.counts["forward_passes"] += 1
-        if logits.requires_grad:
-            logits.register_hook(self._count_backward)
-
-    def _count_backward(self, gradient: Tensor) -> None:
-        self.counts["backward_passes"] += 1
 
 
 def _purpose(part: type[Part]) -> str:

@@ -42,19 +42,20 @@ class DI(AddOn):
     def after_backward(self, step: Step) -> None:
         for weight in self.turn_projectors if self.context.in_turns else self.inverses:
             if weight.grad is not None:
-                weight.grad.copy_(self._projected(weight, weight.grad.flatten(1)).reshape(weight.shape))
+                rows = weight.grad.reshape(*self.inverses[weight].shape[:-2], -1, weight[0].numel())
+                weight.grad.copy_(self._projected(weight, rows).reshape(weight.shape))
         for weight, mean, stride in self.inputs:
-            size = weight.shape[-1]
-            patches = nn.functional.unfold(mean.double(), size, padding=size // 2, stride=stride)[0]
+            # Each group of filters has inputs of its own, and so a projector of its own.
+            patches = self.context.supernet.patches(weight, mean.double(), stride)
             if weight not in self.inverses:
-                self.inverses[weight] = torch.eye(len(patches), dtype=patches.dtype, device=patches.device)
-            self.inverses[weight].addmm_(patches, patches.T, alpha=1 / self.settings.alpha)
+                self.inverses[weight] = torch.diag_embed(patches.new_ones(patches.shape[:-1]))
+            self.inverses[weight].add_(patches @ patches.mT, alpha=1 / self.settings.alpha)
         self.inputs.clear()
 
     def _projected(self, weight: nn.Parameter, rows: Tensor) -> Tensor:
         if self.context.in_turns:
             return rows @ self.turn_projectors[weight]
-        return torch.cholesky_solve(rows.T.double(), self._factor(weight)).T
+        return torch.cholesky_solve(rows.mT.double(), self._factor(weight)).mT
 
     def _factor(self, weight: nn.Parameter) -> Tensor:
         # The checked form would wait for a GPU. Only inputs that are not finite fail, and then so does the loss.
@@ -68,7 +69,10 @@ class DI(AddOn):
 
     def diagnostics(self) -> dict[str, float]:
         """Means over the protected convolutions that have run."""
-        sizes = {weight: len(inverse) for weight, inverse in self.inverses.items()}
+        sizes = {weight: inverse.shape[-1] for weight, inverse in self.inverses.items()}
         projectors = self.turn_projectors if self.context.in_turns else self._projectors()
-        traces = [projectors[weight].trace().item() if weight in projectors else size for weight, size in sizes.items()]
+        traces = [
+            size * projectors[weight].diagonal(0, -2, -1).mean().item() if weight in projectors else size
+            for weight, size in sizes.items()
+        ]
         return {"effective_rank": fmean(traces or [0]), "dimensions": fmean(list(sizes.values()) or [0])}

@@ -3,8 +3,7 @@
 import itertools
 import math
 
-from methods.contract import AddOn, Judge, Path
-from methods.errors import UserError
+from methods.contract import AddOn, Judge, Path, SearchSpace
 from methods.selection import best_of
 
 LARGEST_SPACE = 1_000_000
@@ -15,9 +14,10 @@ class Exhaustive(AddOn):
 
     paper = "ours"
 
-    def setup(self) -> None:
-        if math.prod(self.context.space.choices) > LARGEST_SPACE:
-            raise UserError(f"An exhaustive pick is limited to {LARGEST_SPACE:,} architectures. Leave it out.")
+    @classmethod
+    def objection(cls, space: SearchSpace) -> str | None:
+        is_too_large = math.prod(space.choices) > LARGEST_SPACE
+        return f"an exhaustive pick is limited to {LARGEST_SPACE:,} architectures" if is_too_large else None
 
     def pick(self, judge: Judge) -> Path:
         return best_of(judge.candidates or list(itertools.product(*map(range, self.context.space.choices))), judge)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from bench.data import transfer
-from bench.data.downloads import Published
 from bench.data.official import OFFICIAL
-from bench.data.table import EXTRACT
+from bench.fetching import transfer
+from bench.fetching.downloads import Published
+from bench.spaces.nb201.tables import EXTRACT
 
 
 class Handler(BaseHTTPRequestHandler):

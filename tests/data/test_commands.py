@@ -3,8 +3,8 @@ import json
 from typer.testing import CliRunner
 
 from bench.cli.data import app
-from bench.data.table import EXTRACT
-from bench.space.architecture import ALL, to_string
+from bench.spaces.nb201.architecture import ALL, to_string
+from bench.spaces.nb201.tables import EXTRACT
 from methods.errors import UserError
 
 
@@ -16,7 +16,7 @@ def states():
 def test_status_neither_downloads_nor_writes(server, data_folder):
     (data_folder / "cifar-100-python.tar.gz").touch()
     expected = {"digits": "ready", "cifar10": "missing", "cifar100": "packed", "imagenet16": "missing"}
-    assert states() == expected | {"table": "missing"}
+    assert states() == expected | {"table": "missing", "macro": "missing"}
     assert (server.requests, len(list(data_folder.iterdir()))) == ([], 1)
 
 

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bench.data import transfer
-from bench.data.downloads import fetch_all, read_published, unpack
+from bench.fetching import transfer
+from bench.fetching.downloads import fetch_all, read_published, unpack
 from methods.errors import UserError
 
 CONTENT = bytes(range(256)) * 1000
@@ -146,7 +146,7 @@ def test_processes_that_fetch_at_once_share_one_download(server):
     file = server.publish("list.txt", CONTENT)
     all_started = threading.Event()
     server.before_answer = lambda: all_started.wait(30)
-    script = f"from bench.data.downloads import *; print(flush=True); print(len(read_published({file!r})))"
+    script = f"from bench.fetching.downloads import *; print(flush=True); print(len(read_published({file!r})))"
     processes = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(2)]
     for process in processes:
         process.stdout.readline()

@@ -15,11 +15,12 @@ from nas_201_api import NASBench201API
 from typer.testing import CliRunner
 
 from bench.cli.data import app
-from bench.data.importing import import_table
-from bench.data.pickles import load_plain_data
-from bench.data.table import imported_table_path, load_table, query
-from bench.space.architecture import ALL, to_string
+from bench.data.table import load_table
+from bench.fetching.pickles import load_plain_data
+from bench.spaces.nb201.architecture import ALL, to_string
+from bench.spaces.nb201.tables import imported_table_path
 from methods.errors import UserError
+from tests.spaces.default import import_table, query
 
 RUNS = {
     "cifar10-valid": ("x-valid", "ori-test"),

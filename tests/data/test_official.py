@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.data.downloads import read_published
 from bench.data.images import load_images
 from bench.data.official import OFFICIAL
+from bench.fetching.downloads import read_published
 from methods.errors import UserError
 
 TRAIN, TEST = 40, 10

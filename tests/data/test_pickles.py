@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from bench.data.pickles import load_plain_data
+from bench.fetching.pickles import load_plain_data
 
 PYTHON2_BATCH = (
     b"\x80\x02}(U\x04datacnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85U\x01b\x87R"

@@ -9,11 +9,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import bench
-from bench.data import table as tables
 from bench.data.images import load_images
-from bench.data.table import EXTRACT, find_table, load_table, query, save_trained_table, trained_table_path
-from bench.space.architecture import ALL, index, to_string
+from bench.data.table import find_table, load_table
+from bench.spaces.nb201.architecture import ALL, index, to_string
+from bench.spaces.nb201.tables import EXTRACT
 from methods.errors import UserError
+from tests.spaces.default import query, save_trained_table, trained_table_path
 
 CELL = (3, 0, 1, 2, 4, 3)
 TEXT = "|nor_conv_3x3~0|+|none~0|skip_connect~1|+|nor_conv_1x1~0|avg_pool_3x3~1|nor_conv_3x3~2|"
@@ -67,7 +68,7 @@ def test_own_images_have_no_table_until_one_is_trained(own):
 
 
 def test_digits_use_the_shipped_table(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "DIGITS_TABLE", tmp_path / "shipped.json")
+    monkeypatch.setattr("bench.spaces.nb201.tables.DIGITS_TABLE", tmp_path / "shipped.json")
     save_trained_table(tmp_path / "shipped.json", load_images("digits"), {}, ROWS)
     assert query(TEXT, "digits") == {"digits": {"valid": 51.0, "test": 62.0}}
 
@@ -136,11 +137,10 @@ def test_a_malformed_architecture_is_found_before_any_download(server):
 
 
 def test_reading_data_imports_no_heavy_library():
-    script = (
-        "import sys, bench.data.importing, bench.data.inventory; bench.data.inventory.status(); print(*sys.modules)"
-    )
+    script = "import sys, bench.spaces.nb201.importing, bench.data.inventory; "
+    script += "bench.data.inventory.status(); print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "bench.data.table" in imported
+    assert "bench.spaces.table" in imported
     assert not {"torch", "pandas", "sklearn", "pooch"} & set(imported)
 
 

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.jobs.forgetting import rival
-from bench.space.architecture import ALL
+from bench.spaces.nb201.architecture import ALL
 from tests import tiny
+from tests.spaces.default import NB201
 
 
 def test_the_metrics_follow_from_the_accuracy_matrix_and_the_curves(tmp_path):
@@ -53,4 +54,4 @@ def test_strength_zero_is_the_baseline(tmp_path):
 
 @given(st.sampled_from(ALL), st.integers(0, 6))
 def test_a_rival_shares_as_many_operations_as_it_says(cell, shared):
-    assert sum(ours == theirs for ours, theirs in zip(cell, rival(cell, shared), strict=True)) == shared
+    assert sum(ours == theirs for ours, theirs in zip(cell, rival(NB201, cell, shared), strict=True)) == shared

@@ -5,16 +5,16 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bench.jobs.ranking import scored_architectures
+from bench.jobs.scored import scored_architectures
 from bench.measuring.settings import EvaluationSettings
 from bench.measuring.smoothing import smoothed
 from bench.running.execute import execute
 from bench.running.progress import ProgressBars
 from bench.runs.record import Record
-from bench.space.architecture import ALL, index, parse, to_string
-from bench.space.subsets import is_for_tuning
+from bench.spaces.nb201.architecture import ALL, index, parse, to_string
 from methods.errors import UserError
 from tests import tiny
+from tests.spaces.default import NB201, is_for_tuning
 from tests.tiny import plan, random_table, run
 
 
@@ -81,7 +81,7 @@ def test_without_a_table_a_run_still_has_its_pick_and_its_forgetting(tmp_path):
 
 @pytest.mark.parametrize(("split", "expected"), [("reporting", {False}), ("tuning", {True}), ("all", {False, True})])
 def test_the_scored_architectures_come_from_their_split(split, expected):
-    cells = scored_architectures(EvaluationSettings(split=split), "cifar10", None)
+    cells = scored_architectures(EvaluationSettings(split=split), NB201, "cifar10", None)
     assert len(set(cells)) == 1000
     assert set(map(is_for_tuning, cells)) == expected
 
@@ -98,7 +98,7 @@ def test_a_smoothed_score_ranks_and_picks_over_the_whole_space(tmp_path):
     result, folder = tiny.run(tmp_path, "weighted+muon+exhaustive", {"evaluation.score": "smoothed"})
     scores = pd.read_csv(folder / "scores.csv")
     cells = list(map(parse, scores.arch))
-    everywhere = smoothed(cells, -scores.loss, -scores.probe)
+    everywhere = smoothed(NB201, cells, -scores.loss, -scores.probe)
     assert scores.score.tolist() == pytest.approx(everywhere[list(map(index, cells))])
     assert parse(result["selected"]) == ALL[everywhere.argmax()]
 

@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bench.data.table import Table, load_table
+from bench.data.table import load_table
 from bench.measuring.ranking import kendall_tau, pick_metrics, rank_metrics
 from bench.measuring.references import CEILING, LIVE_SIZE, OPTIMUM, RANDOM, SIZE, reference_rows
-from bench.space.architecture import ALL, CONV1, CONV3, SKIP, index, live, parameter_count
+from bench.spaces.nb201.architecture import ALL, CONV1, CONV3, SKIP, live, parameter_count
+from bench.spaces.table import Table
+from tests.spaces.default import NB201
 
 tied_pairs = st.lists(st.tuples(st.integers(0, 6), st.integers(0, 9)), min_size=10, max_size=40).map(
     lambda pairs: np.array([(0, 1), (0, 0), (6, 9), (6, 3), *pairs], dtype=float).T
@@ -19,9 +21,8 @@ tied_pairs = st.lists(st.tuples(st.integers(0, 6), st.integers(0, 9)), min_size=
 
 def measure(scores, accuracies, architectures=None):
     architectures = architectures or ALL[: len(scores)]
-    truth = np.full(len(ALL), np.nan)
-    truth[[index(architecture) for architecture in architectures]] = accuracies
-    return rank_metrics(architectures, np.array(scores, dtype=float), truth)
+    sizes = np.array([parameter_count(live(architecture)) for architecture in architectures])
+    return rank_metrics(np.array(scores, dtype=float), np.array(accuracies, dtype=float), sizes)
 
 
 def tau_of_pairs(scores, truth, pairs):
@@ -90,11 +91,8 @@ def test_undefined_values_are_none(scores, truth):
 
 def test_picks_and_reference_rows_on_a_small_table():
     cells = [(SKIP,) * 6, (CONV1,) * 6, (CONV3,) * 6]
-    columns = np.full((3, len(ALL)), np.nan)
-    columns[:, [index(cell) for cell in cells]] = [[55, 70, 80], [50, 90, 70], [30, 10, 20]]
-    table = Table(
-        "small", "0", False, valid={"a": columns[0], "b": columns[2]}, test={"a": columns[1], "b": columns[2]}
-    )
+    columns = {"a": [(55, 50), (70, 90), (80, 70)], "b": [(30, 30), (10, 10), (20, 20)]}
+    table = Table.of("small", NB201, {name: dict(zip(cells, pairs, strict=True)) for name, pairs in columns.items()})
     assert pick_metrics(cells[2], table) == {
         "test_accuracy_a": 70,
         "regret_a": 20,

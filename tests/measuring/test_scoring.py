@@ -9,17 +9,16 @@ from scipy import stats
 from sklearn.linear_model import RidgeCV
 
 from bench.data.images import load_images
-from bench.measuring import scoring
 from bench.measuring.monitor import Monitor
 from bench.measuring.scoring import RIDGE, ScoreBook, Scorer, Scores, probe_error
 from bench.measuring.settings import MonitorSettings
-from bench.space import onednn
-from bench.space.architecture import ALL, index
-from bench.space.supernet import Supernet
+from bench.spaces.nb201 import onednn
+from bench.spaces.nb201.architecture import ALL
 from bench.training.settings import GpuSettings, NetworkSettings, TrainSettings
 from bench.training.trainer import Trainer, Workload
 from methods.registry import load_method
 from tests.oracle import structure, twin
+from tests.spaces.default import cell_supernet
 from tests.tiny import DEVICES, colour_workload
 
 CELL = (3, 2, 4, 1, 3, 2)
@@ -36,7 +35,7 @@ def test_the_probe_equals_scikit_learns_leave_one_out_error(seed, width):
 
 @pytest.mark.parametrize("recalibrated", [False, True])
 def test_accuracy_and_loss_equal_xautodls(recalibrated):
-    workload, supernet = colour_workload(), Supernet(4, 1, 10).double()
+    workload, supernet = colour_workload(), cell_supernet(4, 1, 10).double()
     batches, calibration = workload.valid.fixed_batches(64, 32), workload.train.fixed_batches(96, 96)[0].images
     theirs = twin(supernet)
     theirs.arch_cache = structure(CELL)
@@ -59,7 +58,7 @@ def test_accuracy_and_loss_equal_xautodls(recalibrated):
 
 
 def test_duplicates_are_scored_once_and_disconnected_cells_have_a_score():
-    book = ScoreBook(Scorer(Supernet(4, 1, 10).double(), colour_workload().valid.fixed_batches(32, 32)))
+    book = ScoreBook(Scorer(cell_supernet(4, 1, 10).double(), colour_workload().valid.fixed_batches(32, 32)))
     ticks = []
     scores = book.scores([CELL, (0, 0, 0, 3, 0, 0), (2, 0, 0, 3, 0, 0), (0,) * 6], lambda *done: ticks.append(done))
     assert ticks == [(1, 3), (2, 3), (3, 3)]
@@ -70,7 +69,7 @@ def test_duplicates_are_scored_once_and_disconnected_cells_have_a_score():
 class Scripted:
     """A supernet whose accuracy is a known function of the step, and which forgets one architecture only."""
 
-    supernet, step = Supernet(4, 1, 10), 0
+    supernet, step = cell_supernet(4, 1, 10), 0
 
     def each(self, cells, probe):
         for cell in cells:
@@ -79,8 +78,7 @@ class Scripted:
 
 
 def test_the_monitor_reports_known_forgetting():
-    panel, scorer, truth = [CELL, (1,) * 6, (2,) * 6], Scripted(), np.zeros(len(ALL))
-    truth[list(map(index, panel))] = [3, 1, 2]
+    panel, scorer, truth = [CELL, (1,) * 6, (2,) * 6], Scripted(), np.array([3, 1, 2])
     monitor = Monitor(
         MonitorSettings(panel_points=2, lag_points=3, lags=(1, 10, 99)), scorer, panel, truth, "accuracy", 40, 0
     )
@@ -100,7 +98,7 @@ def test_the_monitor_reports_known_forgetting():
 @given(st.lists(st.tuples(*[st.sampled_from([0, 1, 3, 4])] * 3), min_size=1, max_size=3), st.integers(0, 2**16))
 @settings(max_examples=10)
 def test_a_score_does_not_depend_on_the_architectures_around_it(starts, seed):
-    rng, supernet = np.random.default_rng(seed), Supernet(4, 1, 10)
+    rng, supernet = np.random.default_rng(seed), cell_supernet(4, 1, 10)
     cells = [(*start, *rng.integers(5, size=3).tolist()) for start in starts for _ in range(8)]
     batch = colour_workload(dtype=torch.float32).valid.fixed_batches(16, 16)[0]
     # With gradients on, nothing is shared or overwritten.
@@ -111,11 +109,11 @@ def test_a_score_does_not_depend_on_the_architectures_around_it(starts, seed):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("recalibrated", [False, True])
 def test_stacked_batches_score_as_single_ones(device, recalibrated, monkeypatch):
-    monkeypatch.setattr(scoring, "STACK_BYTES", 8 * 4 * 64 * 30)
-    supernet, batches = Supernet(4, 1, 10).to(device).double(), colour_workload(device).valid.fixed_batches(94, 14)
+    monkeypatch.setattr("bench.spaces.nb201.evaluation.STACK_BYTES", 8 * 4 * 64 * 30)
+    supernet, batches = cell_supernet(4, 1, 10).to(device).double(), colour_workload(device).valid.fixed_batches(94, 14)
     calibration = batches[0].images if recalibrated else None
     stacked = Scorer(supernet, batches, calibration, GpuSettings(fast=True, compile=device == "cuda"))
-    assert 2 < len(stacked.inputs) < len(batches)
+    assert 2 < len(stacked.evaluator.inputs) < len(batches)
     expected = list(Scorer(supernet, batches, calibration).each(ALL[::1999]))
     np.testing.assert_allclose(list(stacked.each(ALL[::1999])), expected, atol=1e-9)
 

@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.measuring.scoring import Scorer
-from bench.space.supernet import Supernet
 from bench.training.settings import GpuSettings
 from methods.contract import Batch
 from tests.card.memory import PeakMemory
+from tests.spaces.default import cell_supernet
 
 FAST = GpuSettings(fast=True, compile=False)
 FILLING = [(2,) * 6, (4,) * 6, (3,) * 6, (3, 3, 3, 4, 4, 4), (3, 4, 2, 4, 3, 4)]
 """The first three leave every branch of the first cell in memory."""
 with torch.device("meta"):
-    SUPERNET = Supernet(16, 2, 10)
+    SUPERNET = cell_supernet(16, 2, 10)
 
 
 def batch(size, dtype):
@@ -40,11 +40,11 @@ def test_fast_scoring_of_the_full_experiment_holds_under_a_gibibyte(dtype, recal
     with PeakMemory() as peak:
         scorer = Scorer(SUPERNET, [batch(256, dtype)] * 20, calibration, FAST)
         list(scorer.each(FILLING, probe=False))
-    assert len(scorer.inputs) <= 10 and peak.bytes < 2**30
+    assert len(scorer.evaluator.inputs) <= 10 and peak.bytes < 2**30
 
 
 @given(st.integers(4, 1200), st.integers(1, 40), st.sampled_from([torch.bfloat16, torch.float32]))
 def test_no_stack_of_several_batches_has_an_activation_above_32_mebibytes(size, count, dtype):
-    stacks = [images for images, _ in Scorer(SUPERNET, [batch(size, dtype)] * count, gpu=FAST).inputs]
+    stacks = [images for images, _ in Scorer(SUPERNET, [batch(size, dtype)] * count, gpu=FAST).evaluator.inputs]
     assert sum(map(len, stacks)) == size * count
     assert all(len(stack) == size or len(stack) * 16 * 32 * 32 * dtype.itemsize <= 2**25 for stack in stacks)

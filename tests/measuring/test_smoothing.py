@@ -7,7 +7,8 @@ from scipy.stats import kendalltau, rankdata
 from sklearn.kernel_ridge import KernelRidge
 
 from bench.measuring.smoothing import LIKENESS, PENALTY, smoothed
-from bench.space.architecture import ALL, live
+from bench.spaces.nb201.architecture import ALL, live
+from tests.spaces.default import NB201
 
 
 def kernel(first, second):
@@ -22,7 +23,7 @@ def test_it_is_scikit_learns_kernel_ridge_regression_of_the_mean_rank(seed, coun
     scores = rng.integers(20, size=(2, count))
     ranks = (rankdata(scores, axis=1).mean(0) - 0.5) / count
     model = KernelRidge(PENALTY, kernel="precomputed").fit(kernel(scored, scored), ranks - 0.5)
-    found = smoothed([ALL[at] for at in scored], *scores)
+    found = smoothed(NB201, [ALL[at] for at in scored], *scores)
     assert found[others] == pytest.approx(0.5 + model.predict(kernel(others, scored)), abs=1e-9)
 
 
@@ -30,4 +31,4 @@ def test_it_finds_an_additive_merit_under_noise_in_the_whole_space():
     rng = np.random.default_rng(0)
     merit = rng.normal(size=(6, 5))[np.arange(6), np.array(list(map(live, ALL)))].sum(1)
     noisy = merit + rng.normal(0, merit.std(), len(ALL))
-    assert kendalltau(noisy, merit).statistic < 0.6 < 0.9 < kendalltau(smoothed(ALL, noisy), merit).statistic
+    assert kendalltau(noisy, merit).statistic < 0.6 < 0.9 < kendalltau(smoothed(NB201, ALL, noisy), merit).statistic

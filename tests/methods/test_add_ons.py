@@ -173,9 +173,9 @@ def test_dynas_keeps_the_rate_of_large_paths_high_for_longer():
 @given(st.lists(st.lists(st.integers(0, 50), min_size=1, max_size=4), min_size=1, max_size=3))
 def test_the_exponents_of_dynas_span_their_range_in_any_space(costs):
     supernet = Toy()
-    supernet.space = SearchSpace(tuple(map(len, costs)), lambda path: 1 + sum(map(list.__getitem__, costs, path)))
+    supernet.rules = SearchSpace(tuple(map(len, costs)), lambda path: 1 + sum(map(list.__getitem__, costs, path)))
     (dynas,) = Run("randomnas+dynas", supernet=supernet).add_ons
-    exponents = [dynas.exponent(path) for path in itertools.product(*map(range, supernet.space.choices))]
+    exponents = [dynas.exponent(path) for path in itertools.product(*map(range, supernet.rules.choices))]
     all_one_size = all(len(set(edge)) == 1 for edge in costs)
     assert (min(exponents), max(exponents)) == pytest.approx((1, 1) if all_one_size else (1 / 4, 4))
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from bench.space.architecture import CONV1, CONV3, EDGES, NONE, POOL, SKIP, live
-from bench.space.supernet import Supernet
+from bench.spaces.nb201.architecture import CONV1, CONV3, EDGES, NONE, POOL, SKIP, live
 from methods import Batch
 from tests.methods.toy import Run
 from tests.oracle import pairs, twin
+from tests.spaces.default import cell_supernet
 
 pytest.importorskip("xautodl")
 
@@ -20,7 +20,7 @@ LOGITS, NOISE = torch.tensor(RNG.normal(size=(6, 5))), RNG.gumbel(size=(6, 5))
 
 
 def both(name, kind):
-    run = Run(name, supernet=Supernet(2, 1, 3).double())
+    run = Run(name, supernet=cell_supernet(2, 1, 3).double())
     model = twin(run.supernet, kind)
     # Their rows are in the order of the edges' names.
     assert [model.edge2index[f"{target}<-{source}"] for source, target in EDGES] == list(range(len(EDGES)))

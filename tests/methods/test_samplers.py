@@ -34,7 +34,7 @@ shapes = st.lists(st.integers(1, 5), min_size=1, max_size=4).map(tuple)
 
 def sampler_on(choices, name, seed=0, **settings):
     supernet = Toy()
-    supernet.space = SearchSpace(choices, sum)
+    supernet.rules = SearchSpace(choices, sum)
     return Run(name, supernet=supernet, seed=seed, **{name: settings}).sampler
 
 

@@ -69,6 +69,9 @@ class Toy(nn.Module):
                 x = gate * self.operate(x, edge, chosen[edge]) + route[edge].sum() - gate
         return nn.functional.linear(x.flatten(1), self.classifier, self.bias)
 
+    def patches(self, weight, x, stride):
+        return nn.functional.unfold(x, weight.shape[-1], padding=weight.shape[-1] // 2, stride=stride)[0]
+
     @contextmanager
     def watched(self, watcher):
         self.watchers.append(watcher)
@@ -106,7 +109,7 @@ class Run:
         for weight in self.weights:
             self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         self.order, self.validations = None, 0
-        space = getattr(self.supernet, "space", SPACE)
+        space = getattr(self.supernet, "rules", SPACE)
         self.context = Context(
             space, self.supernet, self.optimizer, self.validation_batch, IMAGES, steps, STEPS_PER_EPOCH, in_turns
         )

@@ -8,7 +8,9 @@ import numpy as np
 from bench.files import digest
 from bench.reports.records import Run
 from bench.runs.spec import RunSpec
-from bench.space.architecture import ALL, to_string
+from bench.spaces.nb201.architecture import ALL, to_string
+from bench.spaces.table_files import save_table_file
+from tests.spaces.default import NB201
 
 CELLS = [to_string(cell) for cell in ((3, 3, 3, 1, 3, 3), (3, 2, 3, 1, 3, 2), (2, 3, 3, 1, 1, 3))]
 SKIPS = to_string((1,) * 6)
@@ -76,11 +78,9 @@ def save_scores(folder, scores):
 
 def save_table(folder, count=40):
     """An imported table in the data folder, and its CIFAR-10 test accuracy by architecture."""
-    from bench.data.table import save_imported_table
-
     random = np.random.default_rng(0)
     cells = [ALL[position] for position in random.choice(len(ALL), count, replace=False)]
     truth = dict(zip(cells, random.uniform(70, 94, count).round(2).tolist(), strict=True))
     rows = {cell: {"cifar10": (test - random.uniform(0, 5), test)} for cell, test in truth.items()}
-    save_imported_table(folder / "nas-bench-201-imported.json", "a test", rows)
+    save_table_file(folder / "nas-bench-201-imported.json", NB201, {"kind": "imported", "source": "a test"}, rows)
     return truth

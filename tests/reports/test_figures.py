@@ -9,6 +9,7 @@ from bench.reports.document import Figure
 from bench.reports.figures.canvas import MOST_SERIES, series_style
 from bench.reports.figures.curves import mean_curve
 from bench.reports.publish import report_document
+from bench.spaces.nb201.tables import imported_table_path
 from tests.reports.synthetic import CELLS, TABLE, forget_result, results, save, save_curves, save_scores, save_table
 
 
@@ -93,11 +94,11 @@ def test_the_figures_of_a_ranking(scored_run):
 
 
 def test_a_report_never_downloads_and_never_plots_against_another_table(scored_run, data_folder, monkeypatch, caplog):
-    monkeypatch.setattr(tables, "fetch_all", lambda files: pytest.fail("a report tried to download"))
+    monkeypatch.setattr("bench.spaces.nb201.tables.fetch_all", lambda files: pytest.fail("a report tried to download"))
     save_table(data_folder, count=41)
     assert "predicted-against-true" not in figures(scored_run)
     assert "measured against the table" in caplog.text
-    tables.imported_table_path().unlink()
+    imported_table_path().unlink()
     assert "predicted-against-true" not in figures(scored_run)
     assert "oglbench data fetch" in caplog.text
 

@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 from bench.cli import catalogue, reports
 from bench.reports.prediction_files import Reading, read_predictions
 from bench.reports.predictions import assess, score
-from bench.space.architecture import ALL, parameter_count, parse, to_string
-from bench.space.encodings import in_order
+from bench.spaces.nb201.architecture import ALL, parameter_count, parse, to_string
+from bench.spaces.nb201.encodings import in_order
 from methods.errors import UserError
 from tests.reports.synthetic import CELLS, save_table
 

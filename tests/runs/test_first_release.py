@@ -80,6 +80,7 @@ def test_the_defaults_of_later_settings_never_change():
     """Stored runs that lack a setting are taken to have had this value. Add a new setting's line, and change none."""
     parts = [load_part(name) for name in first_release.PART_SETTINGS]
     assert later_defaults({key: {} for key in SECTIONS}, parts) == {
+        "space.name": "nb201",
         "train.crop": True,
         "train.idle": "rest",
         "train.nesterov": True,

@@ -17,14 +17,13 @@ from pandas.testing import assert_frame_equal
 
 import bench
 from bench.data.images import load_images
-from bench.data.table import save_trained_table
 from bench.experiments.experiment import load_experiment, parse_seeds
 from bench.experiments.plan import Planner
-from bench.space.subsets import is_for_tuning
 from bench.studies import advice
 from bench.studies.journal import Journal
 from methods.errors import UserError
 from methods.settings import Range
+from tests.spaces.default import is_for_tuning, save_trained_table
 from tests.tiny import random_table
 
 BOTH = "randomnas,randomnas+ogl"

@@ -1,6 +1,6 @@
 """Cards for tests of planning, on a machine that has none."""
 
-from bench.training import cards
+from bench.devices import cards
 
 
 def pretend_cards(monkeypatch, *capabilities):

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 import torch
 
-from bench.training import cards, hardware
-from bench.training.hardware import native_precision, precision_warning, resolve_device, usable_cards
+from bench.devices import cards, hardware
+from bench.devices.hardware import native_precision, precision_warning, resolve_device, usable_cards
 from methods.errors import UserError
 from tests.tiny import needs_gpu
 from tests.training.pretend import pretend_cards

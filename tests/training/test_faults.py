@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from bench.training.faults import is_machine_fault
+from bench.devices.faults import is_machine_fault
 from methods.errors import DivergedError, UserError
 
 ADVICE = (

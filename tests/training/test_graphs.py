@@ -8,7 +8,7 @@ from unittest.mock import MagicMock
 import pytest
 import torch
 
-from bench.training.graphs import capture
+from bench.devices.graphs import capture
 
 CUDA = torch.device("cuda")
 

@@ -5,8 +5,8 @@ import copy
 import pytest
 import torch
 
-from bench.training.hardware import compile_for_each_shape, make_repeatable
-from bench.training.replay import MOST_RECORDINGS
+from bench.devices.hardware import compile_for_each_shape, make_repeatable
+from bench.spaces.nb201.replay import MOST_RECORDINGS
 from bench.training.settings import EAGER, GpuSettings
 from tests.tiny import DEVICES, colour_workload, needs_gpu, trainer_for
 
@@ -48,7 +48,7 @@ def test_replays_follow_the_plain_path_in_float64(device, method, steps):
     for _ in range(steps):
         plain.step(), fast.step()
     assert fast.replay.recordings and not fast.notices()
-    assert fast.counts == plain.counts
+    assert fast.supernet.passes == plain.supernet.passes
     expected, found = (flat(each.supernet.parameters()) for each in (plain, fast))
     assert (found - expected).norm() < 1e-7 * (expected - start).norm()
     if hasattr(plain.method.sampler, "logits"):

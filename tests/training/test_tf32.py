@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from bench.training import replay
+from bench.spaces.nb201 import replay
 from bench.training.settings import EAGER, GpuSettings
 from tests.tiny import colour_workload, trainer_for
 

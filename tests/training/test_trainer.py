@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from bench.data.images import load_images
-from bench.space.architecture import live
+from bench.devices.hardware import resolve_device
+from bench.spaces.nb201.architecture import live
 from bench.training.batches import Feed
-from bench.training.hardware import resolve_device
 from bench.training.settings import NetworkSettings, TrainSettings
 from bench.training.trainer import Fixed, Trainer, Workload
 from methods.addons.ogl import OGL
@@ -87,7 +87,7 @@ def test_passes_are_counted(method, passes):
     trainer = trainer_for(method, colour_workload())
     for _ in range(3):
         trainer.step()
-    assert trainer.counts == {"forward_passes": 3 * passes, "backward_passes": 3 * passes}
+    assert trainer.supernet.passes == {"forward_passes": 3 * passes, "backward_passes": 3 * passes}
 
 
 def test_a_methods_state_is_counted_without_the_optimizers():

@@ -27,7 +27,7 @@ from bench.reports.rows import Row
 from bench.reports.tables import References
 from bench.reports.truth import table_at_hand
 from bench.runs.folder import SCORES
-from bench.space import architecture
+from bench.spaces.table import Table
 from methods.errors import UserError
 
 if TYPE_CHECKING:
@@ -59,8 +59,7 @@ def predicted_against_true(rows: Sequence[Row]) -> Figure | None:
     table = table_at_hand(scored[0][1]) if scored else None
     if table is None:
         return None
-    truth = table.test[scored[0][1].data.name]
-    clouds = [(row, run, cloud) for row, run in scored[:MOST_SERIES] if (cloud := _cloud(run, truth))]
+    clouds = [(row, run, cloud) for row, run in scored[:MOST_SERIES] if (cloud := _cloud(run, table))]
 
     def draw(canvas: "Canvas") -> None:
         all_axes = panels(canvas, len(clouds), 4, sharex=True)
@@ -122,13 +121,13 @@ def _first_scored(row: Row) -> Run | None:
     return next((run for run in row.finished if run.has_scores), None)
 
 
-def _cloud(run: Run, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _cloud(run: Run, table: Table) -> tuple[np.ndarray, np.ndarray] | None:
     """The true accuracies and the scores of the architectures that have both."""
     scores = run.read_table(SCORES)
     if scores is None:
         return None
     try:
-        accuracies = truth[[architecture.index(architecture.parse(str(text))) for text in scores["arch"]]]
+        accuracies = table.at(table.test[run.data.name], [table.space.parse(str(text)) for text in scores["arch"]])
     except UserError as error:
         log.warning("Left %s out of the figures: %s", run.folder / SCORES, error)
         return None

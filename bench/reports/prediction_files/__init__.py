@@ -13,8 +13,7 @@ from bench.reports.prediction_files.delimited import delimited_sheet
 from bench.reports.prediction_files.documents import document_sheet, json_lines_sheet, parse_json
 from bench.reports.prediction_files.rows import read_rows
 from bench.reports.prediction_files.sheet import Reading, Sheet
-from bench.space.architecture import Architecture
-from bench.space.encodings import check_encoding
+from bench.spaces.space import Architecture
 from methods.errors import UserError
 
 __all__ = ["Reading", "read_predictions"]
@@ -25,7 +24,7 @@ _PICKLES = (".pkl", ".pickle", ".p", ".pt", ".pth")
 def read_predictions(source: Any, reading: Reading | None = None) -> dict[Architecture, float]:
     """The score of each architecture in a file, or in a DataFrame, Series, array, list or dictionary."""
     reading = reading or Reading()
-    check_encoding(reading.encoding)
+    reading.space.check_encoding(reading.encoding)
     is_file = isinstance(source, str | os.PathLike)
     name = str(source) if is_file else f"The {type(source).__name__}"
     try:
@@ -47,7 +46,7 @@ def _file_sheet(path: Path, reading: Reading) -> Sheet:
     if suffix in (".parquet", ".pq"):
         return frame_sheet(pd.read_parquet(path))
     if suffix in (".npy", ".npz"):
-        return numpy_file_sheet(path)
+        return numpy_file_sheet(path, reading.space)
     text = path.read_text(encoding="utf-8-sig")
     if suffix in (".jsonl", ".ndjson"):
         return json_lines_sheet(text)
@@ -59,4 +58,8 @@ def _object_sheet(source: Any, reading: Reading) -> Sheet:
         return frame_sheet(source.to_frame(reading.score_names[0]))
     if isinstance(source, pd.DataFrame):
         return frame_sheet(source)
-    return array_sheet(np.asarray(source)) if hasattr(source, "__array__") else document_sheet(source, reading)
+    return (
+        array_sheet(np.asarray(source), reading.space)
+        if hasattr(source, "__array__")
+        else document_sheet(source, reading)
+    )

@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bench.reports.prediction_files.sheet import SCORE, Column, Sheet
-from bench.space.architecture import EDGES, OPERATIONS
-
-_AXIS_FOR_EACH_EDGE = (len(OPERATIONS),) * len(EDGES)
+from bench.spaces.space import Space
 
 
-def numpy_file_sheet(path: Path) -> Sheet:
+def numpy_file_sheet(path: Path, space: Space) -> Sheet:
     try:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
@@ -24,18 +22,18 @@ def numpy_file_sheet(path: Path) -> Sheet:
             "Save plain numbers or text with numpy.save, as in array.astype(float) or array.astype(str)."
         ) from error
     if isinstance(arrays, list):
-        return array_sheet(arrays[0])
+        return array_sheet(arrays[0], space)
     if list(arrays) == ["arr_0"]:
-        return array_sheet(arrays["arr_0"])
+        return array_sheet(arrays["arr_0"], space)
     return Sheet([_column(name, array) for name, array in arrays.items() if np.ndim(array)])
 
 
-def array_sheet(array: np.ndarray) -> Sheet:
+def array_sheet(array: np.ndarray, space: Space) -> Sheet:
     """A bare array is the scores. The columns of a matrix are named 0, 1 and so on."""
     array = array.squeeze()
     if array.dtype.names:
         return Sheet([_column(name, array[name]) for name in array.dtype.names])
-    if array.ndim <= 1 or array.shape == _AXIS_FOR_EACH_EDGE:
+    if array.ndim <= 1 or array.shape == space.choices:
         return Sheet([_column(SCORE, array.ravel())])
     if array.ndim > 2:
         raise ValueError(f"it has the shape {array.shape}. Save one score, or one row, for each architecture.")

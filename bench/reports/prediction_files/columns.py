@@ -7,8 +7,6 @@ from typing import Any
 
 from bench.reports.prediction_files.numbers import is_blank, is_number, to_number, with_decimal_points
 from bench.reports.prediction_files.sheet import SCORE, Reading, Sheet, is_named
-from bench.space.architecture import ALL, EDGES
-from bench.space.encodings import resembles_cell
 
 KEY, POSITION = "key", "position"
 MOST_NAMES_LISTED = 20
@@ -24,10 +22,10 @@ def cells_and_scores(sheet: Sheet, reading: Reading) -> tuple[Sequence[Any] | No
     if scores is None or not has_cells:
         raise ValueError(_offer(sheet, reading, ask_cells=not has_cells, ask_scores=scores is None))
     cells = sheet.keys if cells is None else cells
-    if cells is None and len(scores) != len(ALL):
+    if cells is None and len(scores) != reading.space.count:
         raise ValueError(
-            f"it has {len(scores):,} scores and no architectures. To be read by position it needs all {len(ALL):,}: "
-            "for fewer, add a column 'arch'."
+            f"it has {len(scores):,} scores and no architectures. To be read by position it needs all "
+            f"{reading.space.count:,}: for fewer, add a column 'arch'."
         )
     if cells is not None and len(cells) != len(scores):
         raise ValueError(f"it has {len(cells):,} architectures but {len(scores):,} scores. Give one for each.")
@@ -49,8 +47,10 @@ def _implied(sheet: Sheet, reading: Reading) -> bool:
     """Whether the keys, or else the positions, name the cells. Mere row numbers do so only if no column might."""
     if reading.arch_column is not None:
         return is_named(_implied_name(sheet), reading.arch_names)
-    if sheet.keys is not None and not all(str(key).isdigit() and len(str(key)) < len(EDGES) for key in sheet.keys):
-        return any(map(resembles_cell, sheet.keys))
+    if sheet.keys is not None and not all(
+        str(key).isdigit() and len(str(key)) < len(reading.space.choices) for key in sheet.keys
+    ):
+        return any(map(reading.space.resembles, sheet.keys))
     others = [values for name, values in sheet.columns if not is_named(name, reading.score_names)]
     return all(_are_measurements(_pointed(sheet, values)) for values in others)
 
@@ -80,17 +80,17 @@ def _offer(sheet: Sheet, reading: Reading, *, ask_cells: bool, ask_scores: bool)
         return "it holds no predictions. Add a row for each architecture."
     lacking, offers = [], []
     if ask_cells:
-        names = [name for name, first in firsts.items() if resembles_cell(first)]
+        names = [name for name, first in firsts.items() if reading.space.resembles(first)]
         # Written-out cells come first, since they need no encoding, and plain numbers last.
-        names.sort(key=lambda name: ("~" not in str(firsts[name]), is_number(firsts[name])))
-        if sheet.keys is not None or any(len(values) == len(ALL) for _, values in sheet.columns):
+        names.sort(key=lambda name: ("|" not in str(firsts[name]), is_number(firsts[name])))
+        if sheet.keys is not None or any(len(values) == reading.space.count for _, values in sheet.columns):
             names.append(_implied_name(sheet))
         lacking.append(reading.arch_names[0])
         offers.append(_option("--arch-column", "architectures", names))
     if ask_scores:
         numeric = sorted(
             (name for name in firsts if is_number(firsts[name]) and not is_named(name, reading.arch_names)),
-            key=lambda name: resembles_cell(firsts[name]),
+            key=lambda name: reading.space.resembles(firsts[name]),
         )
         names = [name.removesuffix(f".{SCORE}") for name in numeric]
         lacking.append(reading.score_names[0])

@@ -7,7 +7,6 @@ from itertools import islice
 
 from bench.reports.prediction_files.numbers import is_number
 from bench.reports.prediction_files.sheet import SCORE, Reading, Sheet, is_named
-from bench.space.encodings import resembles_cell
 
 SEPARATORS = ",;\t"
 UNNAMED = "unnamed"
@@ -32,7 +31,8 @@ def delimited_sheet(text: str, reading: Reading) -> Sheet:
         (_names_found(fields, reading), sum(map(bool, fields)), -number, separator, fields)
         for separator in SEPARATORS
         for number, fields in islice(_rows(text, separator), _ROWS_SEARCHED_FOR_OTHER_NAMES)
-        if not any(is_number(field) or resembles_cell(field) for field in fields) or _names_found(fields, reading)
+        if not any(is_number(field) or reading.space.resembles(field) for field in fields)
+        or _names_found(fields, reading)
     ]
     found, width, above, separator, header = max(headers, default=(0, 0, 0, "", []))
     if not found and width < 2 and not all(map(is_number, lines[1:])):

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from bench.reports.prediction_files.sheet import SCORE, Column, Reading, Sheet, is_named
-from bench.space.encodings import resembles_cell
 
 _DATASET_SPELLINGS = {
     "cifar10": ("cifar10", "cifar10valid"),
@@ -37,7 +36,7 @@ def document_sheet(document: Any, reading: Reading) -> Sheet:
     if not isinstance(document, Mapping):
         raise ValueError(f"it holds no predictions. Write a list like [{_EXAMPLE}].")
     if not any(is_named(name, reading.arch_names + reading.score_names) for name in document):
-        if any(map(resembles_cell, document)):
+        if any(map(reading.space.resembles, document)):
             return _rows_sheet(list(document.values()), keys=list(document))
         if (name := _dataset_key(document, reading.dataset)) is not None:
             return document_sheet(document[name], reading)

@@ -7,8 +7,7 @@ from typing import Any
 from bench.reports.prediction_files.columns import cells_and_scores
 from bench.reports.prediction_files.numbers import is_blank, to_number
 from bench.reports.prediction_files.sheet import Reading, Sheet
-from bench.space.architecture import Architecture
-from bench.space.encodings import EncodingNeededError, in_order, read_cell
+from bench.spaces.space import Architecture, EncodingNeededError, Space
 from methods.errors import UserError
 
 MOST_PROBLEMS_LISTED = 10
@@ -16,7 +15,7 @@ MOST_PROBLEMS_LISTED = 10
 
 def read_rows(sheet: Sheet, reading: Reading) -> dict[Architecture, float]:
     written, values = cells_and_scores(sheet, reading)
-    by_position = _cells_by_position(reading.encoding) if written is None else ()
+    by_position = _cells_by_position(reading.space, reading.encoding) if written is None else ()
     numbers = sheet.row_numbers or range(1, len(values) + 1)
     scores: dict[Architecture, float] = {}
     places: dict[Architecture, str] = {}
@@ -27,7 +26,7 @@ def read_rows(sheet: Sheet, reading: Reading) -> dict[Architecture, float]:
             if written is None:
                 cell = by_position[position]
             elif not is_blank(written[position]):
-                cell = read_cell(written[position], reading.encoding)
+                cell = reading.space.read(written[position], reading.encoding)
             elif is_blank(value):
                 continue
             else:
@@ -48,13 +47,14 @@ def read_rows(sheet: Sheet, reading: Reading) -> dict[Architecture, float]:
     return scores
 
 
-def _cells_by_position(encoding: str | None) -> Sequence[Architecture]:
+def _cells_by_position(space: Space, encoding: str | None) -> Sequence[Architecture]:
     if encoding is None:
+        options = " or ".join(f"--encoding {name}" for name in space.encodings)
         raise ValueError(
-            "it names no architectures, and tools list them in different orders. Give --encoding index for the "
-            "official order of NAS-Bench-201 and NATS-Bench, or --encoding digits or naslib to count up from 000000."
+            f"it names no architectures, and tools list them in different orders. Give {options}: "
+            "digits counts up from all zeros, with the last edge changing fastest."
         )
-    return in_order(encoding)
+    return space.in_order(encoding) or ()
 
 
 def _score(value: Any, missing_last: bool) -> float:

@@ -1,8 +1,11 @@
 """What the user says about their predictions, and the columns that every form of them is turned into."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from bench.spaces.registry import load_space
+from bench.spaces.space import Space
 
 SCORE = "score"
 
@@ -19,6 +22,7 @@ class Reading:
     arch_column: str | None = None
     score_column: str | None = None
     missing_last: bool = False
+    space: Space = field(default_factory=load_space)
 
     @property
     def arch_names(self) -> tuple[str, ...]:

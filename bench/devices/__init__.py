@@ -1,0 +1,1 @@
+"""CPUs and cards: what they can do, and how they fail."""

@@ -1,0 +1,74 @@
+"""Whether a space suits the experiment's settings and methods."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from bench.jobs.miniature import isolated
+from bench.runs.settings import Sections
+from bench.spaces.space import Shape, Space
+from methods.errors import UserError
+from methods.loading import printing_to_stderr
+from methods.registry import LoadedPart
+
+
+def with_sequence(forget: dict[str, Any], space: Space, *, has_own_overlaps: bool) -> dict[str, Any]:
+    """The `forget.*` settings with their architectures written out."""
+    try:
+        cells = (
+            space.sequence() if forget["cells"] is None else [space.read(each, "digits") for each in forget["cells"]]
+        )
+    except UserError as error:
+        raise UserError(f"forget.cells is not valid: {error}") from None
+    if any(
+        isinstance(each, str) and each.isdigit() and len(each) != len(space.choices) for each in forget["cells"] or ()
+    ):
+        raise UserError(
+            f"An entry of forget.cells is not an architecture. Give {len(space.choices)} digits, in quotes."
+        )
+    overlaps = [shared for shared in forget["overlaps"] if 0 <= shared <= len(space.choices)]
+    if has_own_overlaps and overlaps != forget["overlaps"]:
+        raise UserError(f"forget.overlaps must lie between 0 and {len(space.choices)}.")
+    return forget | {"cells": list(map(space.format, cells)), "overlaps": overlaps}
+
+
+def require_meaning(space: Space, shape: Shape, parts: Sequence[LoadedPart], config: Sections) -> None:
+    for part in parts:
+        if objection := part.part.objection(space.rules(shape)):
+            raise UserError(f"'{part.name}' has no meaning in {space.title}: {objection}. Leave it out.")
+    if config.get("evaluation", {}).get("score") == "smoothed" and space.all is None:
+        raise UserError(f"{space.title} is too large for the smoothed score. Choose another evaluation.score.")
+
+
+def require_working(space: Space, shape: Shape) -> None:
+    """Runs every operation of a user's space, and checks that its supernet holds the networks that it builds alone."""
+    if not space.source:
+        space.size(space.sequence()[0], shape)  # Refuses a shape that the space does not have.
+        return
+    doing = "building its supernet"
+    try:
+        with isolated(torch.float32), printing_to_stderr():
+            supernet = space.supernet(shape)
+            images = torch.randn(4, shape.image_channels, shape.height, shape.width)
+            for turn in range(max(space.choices)):
+                path = tuple(turn % count for count in space.choices)
+                doing = f"running {space.format(path)}"
+                supernet(images, path).sum().backward()
+                if space.parse(space.format(path)) != path:
+                    raise ValueError("parse() does not undo format()")
+                network = space.network(path, shape)
+                network(images)
+                if _shapes(network) != _shapes(supernet.extract(path)):
+                    raise ValueError("build() gave other layers alone than in the supernet")
+            doing = "counting its FLOPs"
+            space.flops(path, shape)
+    except (Exception, SystemExit) as error:
+        raise UserError(
+            f"The space '{space.title}' fails in {doing}, on images of {shape.image_channels} x {shape.height} x "
+            f"{shape.width}: {type(error).__name__}: {error}. Mend the space."
+        ) from error
+
+
+def _shapes(network: torch.nn.Module) -> list[torch.Size]:
+    return [weight.shape for weight in network.parameters()]

@@ -1,0 +1,1 @@
+"""The data folder, and getting published files into it safely."""

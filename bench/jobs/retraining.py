@@ -1,0 +1,77 @@
+"""One architecture trained alone as an ordinary network, and then tested."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from bench.data.images import Images, Split
+from bench.jobs.job import CURVE_POINTS, Inputs, Job, Outcome, Pulse, Tick
+from bench.measuring.monitor import spread
+from bench.measuring.scoring import Scorer
+from bench.runs.spec import RunSpec
+from bench.spaces.modular import ModularSupernet
+from bench.training.batches import Pixels
+from bench.training.trainer import Fixed, Trainer
+
+_TEST_BATCH = 256
+_VALIDATES_ON_TRAINING_IMAGES = ("cifar10",)
+"""Its search holds half of the training images back, and the benchmarks' test accuracies come from all of them."""
+
+
+class RetrainingJob(Job):
+    def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
+        super().__init__(spec, replace(inputs, images=_with_all_training_images(inputs.images)), pulse)
+        self.table, self.architecture = inputs.table, self.space.parse(spec.architectures[0])
+        self.trainer = Trainer(
+            self.workload,
+            self.config.network,
+            self.config.train,
+            [(Fixed, self.architecture)],
+            spec.seed,
+            build=lambda shape, seed: ModularSupernet(self.space, shape, seed, alone=self.architecture),
+        )
+
+    def run(self, tick: Tick) -> Outcome:
+        context, workload = self.trainer.context, self.workload
+        logged = spread(CURVE_POINTS, context.steps)
+        with self.clocks.running("train"):
+            while context.step < context.steps:
+                self.trainer.step()
+                if context.step in logged:
+                    self.log(context.step, self.trainer.take_curves())
+                tick("training", context.step, context.steps)
+        test = Pixels(workload.images, workload.images.test, workload.device, workload.dtype)
+        with self.clocks.running("scoring"):
+            scorer = Scorer(self.trainer.supernet, test.fixed_batches(len(test), _TEST_BATCH), pulse=self.pulse)
+            (scores,) = scorer.each([self.architecture], probe=False)
+        metrics = {
+            "test_accuracy": scores.accuracy,
+            "test_loss": scores.loss,
+            "table_test_accuracy": self._listed_accuracy(),
+            "parameters": sum(map(torch.numel, self.trainer.supernet.parameters())),
+            "steps": context.step,
+        }
+        return Outcome(metrics, {"selected": self.spec.architectures[0]})
+
+    def _listed_accuracy(self) -> float | None:
+        if self.table is None:
+            return None
+        (accuracy,) = self.table.at(self.table.test[self.workload.images.name], [self.architecture]).tolist()
+        return None if math.isnan(accuracy) else accuracy
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"trainer": self.trainer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.trainer.load_state_dict(state["trainer"])
+
+
+def _with_all_training_images(images: Images) -> Images:
+    if images.name not in _VALIDATES_ON_TRAINING_IMAGES:
+        return images
+    train, valid = images.train, images.valid
+    return replace(images, train=Split(np.r_[train.images, valid.images], np.r_[train.labels, valid.labels]))

@@ -1,0 +1,1 @@
+"""The network after the search: opened, retrained and exported."""

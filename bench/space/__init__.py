@@ -1,1 +1,0 @@
-"""The NAS-Bench-201 search space and its supernet."""
