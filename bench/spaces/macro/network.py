@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from bench.spaces.macro import layout
+from bench.spaces.macro.depthwise import Depthwise5x5
 from bench.spaces.space import Choose, Shape
 
 
@@ -15,7 +16,8 @@ def _chain(convolutions: list[layout.Convolution]) -> list[nn.Module]:
     """With a ReLU between them."""
     modules: list[nn.Module] = []
     for inputs, outputs, size, stride, groups in convolutions:
-        convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+        kind = Depthwise5x5 if size == 5 else nn.Conv2d
+        convolution = kind(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
         modules += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
     return modules[:-1]
 
