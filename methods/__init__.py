@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Term,
         UniformSampler,
     )
+    from methods.ranking import NetworkSettings, Ranker
     from methods.selection import best_of, best_of_random, evolve
     from methods.settings import Range, Settings, setting
 
@@ -25,8 +26,10 @@ __all__ = [
     "Batch",
     "Context",
     "Judge",
+    "NetworkSettings",
     "Path",
     "Range",
+    "Ranker",
     "Route",
     "Sampler",
     "SearchSpace",
@@ -44,7 +47,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Loaded on demand, so that commands which train nothing do not import torch.
     if name in __all__:
-        for module in map(import_module, ("methods.settings", "methods.contract", "methods.selection")):
+        for module in map(
+            import_module, ("methods.settings", "methods.contract", "methods.selection", "methods.ranking")
+        ):
             if hasattr(module, name):
                 return getattr(module, name)
     raise AttributeError(f"module 'methods' has no attribute '{name}'")

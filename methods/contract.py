@@ -1,7 +1,7 @@
 """What a method is given, and what it must provide.
 
-A method is one `Sampler` and any number of `AddOn`s. Whatever a part keeps in its attributes is saved and restored
-for it, so it resumes with no further code.
+A method is one `Sampler` and any number of `AddOn`s, and it may have rankers. Whatever a sampler or
+an add-on keeps in its attributes is saved and restored for it, so it resumes with no further code.
 """
 
 from abc import ABC, abstractmethod
@@ -30,7 +30,7 @@ Trains = Literal["one path", "several paths", "a mixture"]
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """Its edges choose independently. A space with other rules overrides `sample`, `cross`, `mutate` and `derive`."""
+    """Its edges choose independently. A space with other rules overrides the methods that make paths."""
 
     choices: tuple[int, ...]
     """The number of operations on each edge."""
@@ -46,6 +46,11 @@ class SearchSpace:
 
     def mutate(self, path: Path, chance: float, rng: np.random.Generator) -> Path:
         return self.cross(path, self.sample(rng), chance, rng)
+
+    def neighbours(self, path: Path) -> list[Path]:
+        """Those that differ from it on one edge."""
+        changes = ((edge, other) for edge, count in enumerate(self.choices) for other in range(count))
+        return [(*path[:edge], other, *path[edge + 1 :]) for edge, other in changes if other != path[edge]]
 
     def derive(self, gates: Tensor) -> Path:
         """The architecture that a matrix of gates or logits stands for."""
@@ -133,8 +138,8 @@ class Judge:
     """Where only some architectures can be looked up afterwards, those."""
 
 
-class Part:
-    """The hooks that samplers and add-ons share, in the order in which they are called."""
+class Declared:
+    """What every sampler, add-on and ranker says of itself."""
 
     Settings: ClassVar[type[Any]] = Settings
     section: ClassVar[str] = ""
@@ -145,16 +150,20 @@ class Part:
     version: ClassVar[int] = 1
     """Of a built-in part. Raise it for a change that a run of a few steps would not show, to retire the stored runs."""
 
+    @classmethod
+    def objection(cls, space: SearchSpace) -> str | None:
+        """Why the part has no meaning in this space, if so. It is then refused before any training."""
+        return None
+
+
+class Part(Declared):
+    """The hooks that samplers and add-ons share, in the order in which they are called."""
+
     def __init__(self, context: Context, settings: Any, rng: np.random.Generator) -> None:
         self.context = context
         self.settings = settings
         self.rng = rng
         self.setup()
-
-    @classmethod
-    def objection(cls, space: SearchSpace) -> str | None:
-        """Why the part has no meaning in this space, if so. It is then refused before any training."""
-        return None
 
     def setup(self) -> None:
         """Create the part's state."""
@@ -208,6 +217,10 @@ class Sampler(Part, ABC):
     @abstractmethod
     def pick(self, judge: Judge) -> Path:
         """The final architecture."""
+
+    def learned_gates(self) -> Tensor | None:
+        """Each operation's share of its edge, without noise, for the `gates` ranker."""
+        return None
 
 
 class UniformSampler(Sampler):

@@ -1,24 +1,39 @@
 """One training step, composed from a sampler and its add-ons."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from methods.contract import AddOn, Batch, Context, Judge, Part, Path, Route, Sampler, Step, Term, UniformSampler
+from methods.contract import (
+    AddOn,
+    Batch,
+    Context,
+    Declared,
+    Judge,
+    Part,
+    Path,
+    Route,
+    Sampler,
+    Step,
+    Term,
+    UniformSampler,
+)
 from methods.state import StateCodec, modules_and_weights, tensor_bytes
 
-_BESIDE_TRAINING = ("pick", "objection", "Settings", "section", "paper", "passes", "suits", "version")
+_BESIDE_TRAINING = ("pick", "learned_gates", "objection", "Settings", "section", "paper", "passes", "suits", "version")
 
 
-def section_of(part: type[Part]) -> str:
+def section_of(part: type[Declared]) -> str:
     return part.section or part.__name__.lower()
 
 
-def only_picks(part: type[Part]) -> bool:
-    """Whether the training is the same without this add-on, or with any other uniform sampler in this one's place."""
+def only_picks(part: type[Declared]) -> bool:
+    """Whether the training is the same without this part, or with any other uniform sampler in this one's place."""
+    if not issubclass(part, Part):
+        return True
     plain = UniformSampler if issubclass(part, Sampler) else AddOn
     hooks = (name for name in dir(plain) if not name.startswith("_") and name not in _BESIDE_TRAINING)
     is_unchanged = all(getattr(part, name, None) == getattr(plain, name) for name in hooks)
@@ -98,11 +113,12 @@ class Method:
             for weight, zero in idle.items():
                 weight.grad = zero
 
-    def pick(self, judge: Judge) -> Path:
+    def pick(self, judge: Judge, search: Callable[[Judge], Path] | None = None) -> Path:
+        """`search` takes the place of the sampler's pick."""
         for add_on in reversed(self.add_ons):
             if (pick := add_on.pick(judge)) is not None:
                 return pick
-        return self.sampler.pick(judge)
+        return (search or self.sampler.pick)(judge)
 
     def diagnostics(self) -> dict[str, float]:
         return {

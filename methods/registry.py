@@ -10,10 +10,11 @@ from typing import get_args
 
 from pydantic import ValidationError
 
-from methods.contract import AddOn, Part, Sampler, Trains
+from methods.contract import AddOn, Declared, Sampler, Trains
 from methods.errors import UserError, suggest
 from methods.loading import load_class
 from methods.method import section_of
+from methods.ranking import Needs, Ranker
 from methods.settings import Settings
 from methods.sources import first_digest
 
@@ -40,6 +41,20 @@ BUILT_IN = {
     "dynas": "methods.addons.dynas:DYNAS",
     "muon": "methods.addons.muon:Muon",
     "exhaustive": "methods.addons.exhaustive:Exhaustive",
+    "fewshot": "methods.addons.fewshot:FewShot",
+    "params": "methods.rankers.counts:Params",
+    "flops": "methods.rankers.counts:Flops",
+    "synflow": "methods.rankers.synflow:SynFlow",
+    "naswot": "methods.rankers.naswot:NASWOT",
+    "jacov": "methods.rankers.jacov:Jacov",
+    "zico": "methods.rankers.zico:ZiCo",
+    "meco": "methods.rankers.meco:MeCo",
+    "aznas": "methods.rankers.aznas:AZNAS",
+    "accuracy": "methods.rankers.inherited:Accuracy",
+    "loss": "methods.rankers.inherited:Loss",
+    "probe": "methods.rankers.inherited:Probe",
+    "smoothed": "methods.rankers.inherited:Smoothed",
+    "gates": "methods.rankers.inherited:Gates",
 }
 _TRAINING_HOOKS = ("order_images", "watch", "extra_loss", "after_backward", "after_step", "end_turn", "end_training")
 _LEAVE_TRAINING_ALONE = {"pick", "diagnostics", "Settings", "__annotate_func__"}
@@ -51,7 +66,7 @@ class LoadedPart:
     """As shown in results: it holds no folder."""
     locator: str
     """Loads the part again from any working directory."""
-    part: type[Part]
+    part: type[Declared]
     source: str | None
     """A digest of a plug-in's source. None for a built-in part."""
     first_source: str | None = None
@@ -60,6 +75,10 @@ class LoadedPart:
     @property
     def section(self) -> str:
         return section_of(self.part)
+
+    @property
+    def is_ranker(self) -> bool:
+        return issubclass(self.part, Ranker)
 
 
 @cache
@@ -88,30 +107,42 @@ def load_part(name: str, folder: Path = Path()) -> LoadedPart:
 
 
 def load_method(method: str, folder: Path = Path()) -> list[LoadedPart]:
-    """The sampler, then the add-ons in the order written."""
+    """The sampler, the add-ons and the rankers, in the order written."""
     return compose([load_part(name, folder) for name in method.split("+")])
 
 
 def compose(parts: list[LoadedPart]) -> list[LoadedPart]:
     """Refuse a combination that has no meaning."""
-    first, *rest = parts
-    if not issubclass(first.part, Sampler):
-        raise UserError(f"'{first.name}' is an add-on. Put a sampler before it, as in 'randomnas+{first.name}'.")
-    sections = {first.section: first.name}
-    for other in rest:
-        if not issubclass(other.part, AddOn):
-            raise UserError(f"'{first.name}' and '{other.name}' are both samplers. Separate methods with a comma.")
-        if first.part.trains not in other.part.suits:
+    first, sections = parts[0], dict[str, str]()
+    sampler = first.part if issubclass(first.part, Sampler) else None
+    for before, part in zip([None, *parts], parts, strict=False):
+        if issubclass(part.part, Ranker):
+            _require_needs(part.name, part.part.needs, sampler)
+        elif before and before.is_ranker:
+            raise UserError(f"Rankers come last. Put '{part.name}' before '{before.name}'.")
+        elif issubclass(part.part, AddOn):
+            if sampler is None:
+                raise UserError(f"'{part.name}' is an add-on. Put a sampler before it, as in 'randomnas+{part.name}'.")
+            if sampler.trains not in part.part.suits:
+                raise UserError(
+                    f"'{part.name}' has no meaning on '{first.name}', which trains {sampler.trains} a step. "
+                    f"Use it on a sampler that trains {' or '.join(part.part.suits)}."
+                )
+        elif before:
+            raise UserError(f"'{first.name}' and '{part.name}' are both samplers. Separate methods with a comma.")
+        if part.section in sections:
             raise UserError(
-                f"'{other.name}' has no meaning on '{first.name}', which trains {first.part.trains} a step. "
-                f"Use it on a sampler that trains {' or '.join(other.part.suits)}."
+                f"'{sections[part.section]}' and '{part.name}' both own the settings '{part.section}.*'. Keep one."
             )
-        if other.section in sections:
-            raise UserError(
-                f"'{sections[other.section]}' and '{other.name}' both own the settings '{other.section}.*'. Keep one."
-            )
-        sections[other.section] = other.name
+        sections[part.section] = part.name
     return parts
+
+
+def _require_needs(name: str, needs: Needs, sampler: type[Sampler] | None) -> None:
+    if needs == "gates" and (sampler is None or sampler.learned_gates is Sampler.learned_gates):
+        raise UserError(f"'{name}' needs a sampler that learns gates, as in 'gdas+{name}'.")
+    if needs == "a supernet" and sampler is None:
+        raise UserError(f"'{name}' needs a trained supernet. Put a sampler before it, as in 'randomnas+{name}'.")
 
 
 def built_in_bases(part: LoadedPart) -> list[LoadedPart]:
@@ -122,7 +153,7 @@ def built_in_bases(part: LoadedPart) -> list[LoadedPart]:
     return [load_part(name) for name, target in BUILT_IN.items() if target in bases]
 
 
-def is_uniform(part: type[Part]) -> bool:
+def is_uniform(part: type[Declared]) -> bool:
     """Whether fixed paths can take its place with nothing lost. A subclass's own code voids its base's promise."""
     if not getattr(part, "uniform", False):
         return False
@@ -138,8 +169,8 @@ def is_uniform(part: type[Part]) -> bool:
 
 
 def _check_contract(name: str, part: object) -> None:
-    if not (inspect.isclass(part) and issubclass(part, Sampler | AddOn)):
-        raise UserError(f"The plug-in '{name}' must be a subclass of methods.Sampler or methods.AddOn.")
+    if not (inspect.isclass(part) and issubclass(part, Sampler | AddOn | Ranker)):
+        raise UserError(f"The plug-in '{name}' must be a subclass of methods.Sampler, methods.AddOn or methods.Ranker.")
     if missing := sorted(getattr(part, "__abstractmethods__", ())):
         raise UserError(f"The plug-in '{name}' must define {' and '.join(missing)}.")
     if not (inspect.isclass(part.Settings) and issubclass(part.Settings, Settings)):
@@ -162,3 +193,5 @@ def _check_contract(name: str, part: object) -> None:
         raise UserError(f"The plug-in '{name}' must set trains to one of {kinds}.")
     if issubclass(part, AddOn) and not (part.suits and all(kind in kinds for kind in part.suits)):
         raise UserError(f"The plug-in '{name}' must set suits to a tuple of some of {kinds}.")
+    if issubclass(part, Ranker) and part.needs not in get_args(Needs):
+        raise UserError(f"The plug-in '{name}' must set needs to one of {get_args(Needs)}.")

@@ -8,6 +8,7 @@ from methods.contract import Judge, Path, SearchSpace
 from methods.settings import Settings, setting
 
 _TRIES_PER_CHILD = 10
+_CLIMBS = 5
 
 
 class RandomPickSettings(Settings):
@@ -29,6 +30,19 @@ def best_of_random(count: int, space: SearchSpace, judge: Judge, rng: np.random.
     if judge.candidates is None:
         return best_of([space.sample(rng) for _ in range(count)], judge)
     return best_of([judge.candidates[at] for at in rng.permutation(len(judge.candidates))[:count]], judge)
+
+
+def climb(starts: Sequence[Path], space: SearchSpace, judge: Judge) -> Path:
+    """From each of the best few starts, move to the best neighbour until none is better."""
+    if judge.candidates is not None:
+        return best_of(judge.candidates, judge)
+    summits = []
+    for at in np.argsort(-judge.score(starts), kind="stable")[:_CLIMBS]:
+        path = starts[at]
+        while (best := best_of([path, *space.neighbours(path)], judge)) != path:
+            path = best
+        summits.append(path)
+    return best_of(summits, judge)
 
 
 def evolve(settings: EvolutionSettings, space: SearchSpace, judge: Judge, rng: np.random.Generator) -> Path:

@@ -49,7 +49,11 @@ class Settings(BaseModel):
             for note in field.metadata
             if isinstance(note, _InMiniature)
         }
-        return {name: min(value, limits[name]) if name in limits else value for name, value in values.items()}
+        return values | {
+            name: most if values[name] is None else min(values[name], most)
+            for name, most in limits.items()
+            if name in values
+        }
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from methods.contract import Part
+from methods.contract import Declared
 
 _HARNESS = ("bench", "methods", "ogl")
 
 
-def own_files(entry: ModuleType, part: type[Part]) -> dict[str, Path]:
+def own_files(entry: ModuleType, part: type) -> dict[str, Path]:
     """By module name: the plug-in's file, its base classes', and the user's files that they import, at any depth.
 
     An installed library is left out, unless the plug-in is part of it.
@@ -43,7 +43,7 @@ def source_digest(files: dict[str, Path]) -> str:
     return hashlib.sha256(b"".join(meanings)).hexdigest()[:16]
 
 
-def first_digest(files: dict[str, Path], part: type[Part]) -> str | None:
+def first_digest(files: dict[str, Path], part: type) -> str | None:
     """The digest in the first release's records, which covers the classes' files alone. None if there are others."""
     covered = [files[name] for name in _class_modules(part) if name in files]
     if any(file.stat().st_size for file in set(files.values()) - set(covered)):
@@ -51,8 +51,8 @@ def first_digest(files: dict[str, Path], part: type[Part]) -> str | None:
     return hashlib.sha256(b"".join(file.read_bytes() for file in covered)).hexdigest()[:16]
 
 
-def _class_modules(part: type[Part]) -> list[str]:
-    modules = [base.__module__ for base in part.__mro__ if issubclass(base, Part)]
+def _class_modules(part: type) -> list[str]:
+    modules = [base.__module__ for base in part.__mro__ if issubclass(base, Declared)]
     return [name for name in modules if name.partition(".")[0] not in _HARNESS]
 
 

@@ -11,11 +11,12 @@ from bench.running.execute import execute
 from bench.spaces.nb201.architecture import ALL
 from bench.training.settings import EAGER, NetworkSettings, TrainSettings
 from bench.training.trainer import Trainer, Workload
-from methods.registry import load_method
+from methods.registry import BUILT_IN, load_method, load_part
 from tests.spaces.default import save_trained_table, shuffled
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+TRAINING_PARTS = [name for name in BUILT_IN if not load_part(name).is_ranker]
 TINY = {
     "data.table": "none",
     "network.channels": 4,

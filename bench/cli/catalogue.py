@@ -15,6 +15,12 @@ Encoding = Annotated[
     ),
 ]
 SpaceName = Annotated[str, typer.Option("--space", help="nb201, macro, or your own as FILE.py:CLASS.")]
+_ROLES = {
+    "sampler": "Samplers",
+    "add-on": "Add-ons, as in gdas+ogl",
+    "ranker": "Rankers, as in jacov+params or spos+probe",
+    "broken": "Broken plug-ins",
+}
 
 
 def query(
@@ -60,7 +66,7 @@ def list_(as_json: AsJson = False) -> None:
     if as_json:
         typer.echo(json.dumps(listed, indent=1))
         return
-    for role, title in (("sampler", "Samplers"), ("add-on", "Add-ons, as in gdas+ogl"), ("broken", "Broken plug-ins")):
+    for role, title in _ROLES.items():
         if methods := {name: method for name, method in listed["methods"].items() if method["role"] == role}:
             typer.echo(f"{title}\n")
         for name, method in methods.items():

@@ -27,7 +27,8 @@ def _shared(
     experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A bundled name or a TOML file.")],
     *,
     methods: Annotated[
-        str | None, typer.Option(metavar="A,B+C", help="Methods to run: a sampler, and add-ons after a plus.")
+        str | None,
+        typer.Option(metavar="A,B+C", help="Methods to run: a sampler, add-ons and rankers, joined by a plus."),
     ] = None,
     seeds: Annotated[str | None, typer.Option(metavar="0,1", help="Seeds to run.")] = None,
     assignments: Assignments = None,

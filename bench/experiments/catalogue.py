@@ -24,7 +24,7 @@ def catalogue() -> dict[str, dict[str, Any]]:
         part = loaded.part
         sections.setdefault(loaded.section, part.Settings)
         methods[name] = {
-            "role": "sampler" if issubclass(part, Sampler) else "add-on",
+            "role": "ranker" if loaded.is_ranker else "sampler" if issubclass(part, Sampler) else "add-on",
             "rule": (inspect.getdoc(part) or "").partition("\n")[0],
             "paper": part.paper or "none",
             "passes": part.passes,

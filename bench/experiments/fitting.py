@@ -37,8 +37,9 @@ def require_meaning(space: Space, shape: Shape, parts: Sequence[LoadedPart], con
     for part in parts:
         if objection := part.part.objection(space.rules(shape)):
             raise UserError(f"'{part.name}' has no meaning in {space.title}: {objection}. Leave it out.")
-    if config.get("evaluation", {}).get("score") == "smoothed" and space.all is None:
-        raise UserError(f"{space.title} is too large for the smoothed score. Choose another evaluation.score.")
+    is_smoothed = "smoothed" in config or config.get("evaluation", {}).get("score") == "smoothed"
+    if is_smoothed and space.all is None:
+        raise UserError(f"{space.title} is too large for the smoothed score. Choose another score.")
 
 
 def require_working(space: Space, shape: Shape) -> None:

@@ -118,7 +118,7 @@ class Planner:
     def bare_sampler(self, spec: RunSpec) -> RunSpec:
         """The same run without its add-ons, so that the two are a pair even where the method has overrides."""
         sampler, *add_ons = map(load_part, spec.locators)
-        if not add_ons:
+        if not add_ons or sampler.is_ranker:
             return spec
         dropped = {add_on.section for add_on in add_ons}
         config = {section: values for section, values in spec.config.items() if section not in dropped}
@@ -189,6 +189,8 @@ class Planner:
 
     def _config(self, experiment: Experiment, parts: list[LoadedPart], kind: Kind) -> tuple[Sections, int]:
         """A method's settings, and the trials that chose them."""
+        if kind == "forget" and (ranker := next((part for part in parts if part.is_ranker), None)):
+            raise UserError(f"'{ranker.name}' is a ranker, and `oglbench forget` ranks nothing. Leave it out.")
         if kind == "forget" and not is_uniform(parts[0].part):
             raise UserError(
                 f"'{parts[0].name}' chooses its own architectures or changes the training, but here fixed ones train "
@@ -247,7 +249,7 @@ class Planner:
 
 
 def _training(kind: Kind, parts: Sequence[LoadedPart], config: Sections, found: Mapping[str, str]) -> str | None:
-    if kind != "rank":
+    if kind != "rank" or parts[0].is_ranker:
         return None
     has_plug_in = any(part.source and not only_picks(part.part) for part in parts)
     return digest([training_fingerprint(parts, config), has_plug_in and found["plug-ins"]])

@@ -12,15 +12,21 @@ from typing import NamedTuple
 import torch
 
 from bench.devices.faults import is_machine_fault
-from bench.jobs.miniature import checksum, isolated, made_up_scores, noise
-from bench.jobs.ranking import checked_pick
+from bench.files import digest
+from bench.jobs.job import split_off_rankers
+from bench.jobs.miniature import CoarseJury, checksum, isolated, made_up_scores, noise
+from bench.jobs.ranking import checked
+from bench.measuring.fresh import FreshNetworks
+from bench.measuring.rankers import Rankers
 from bench.runs.settings import Sections
 from bench.spaces.space import Shape, Space
+from bench.training.batches import Pixels
 from bench.training.settings import NetworkSettings, TrainSettings
 from bench.training.trainer import Trainer, Workload
 from methods.contract import Judge
 from methods.errors import DivergedError, UserError
 from methods.loading import printing_to_stderr
+from methods.ranking import RankerContext
 from methods.registry import LoadedPart
 
 _STEPS = 3
@@ -44,12 +50,11 @@ def rehearse(
     images = noise(shape) if space.source else noise()
     network = NetworkSettings(**config["network"]) if space.source else NetworkSettings(channels=2)
 
+    small = [(part.part, part.part.Settings(**part.part.Settings.in_miniature(config[part.section]))) for part in parts]
+    own, rankers = split_off_rankers(small)
+
     def trial(dtype: torch.dtype) -> Rehearsal:
         def build() -> Trainer:
-            own = [
-                (part.part, part.part.Settings(**part.part.Settings.in_miniature(config[part.section])))
-                for part in parts
-            ]
             workload, settings = (
                 Workload(images, torch.device("cpu"), dtype),
                 TrainSettings(steps=_STEPS, batch_size=20),
@@ -58,7 +63,11 @@ def rehearse(
 
         # Divergence fails a run, but breaks no contract.
         with isolated(dtype), printing_to_stderr(), redirect_stdout(io.StringIO()), suppress(DivergedError):
-            return _steps_with_a_resume(build)
+            found, trainer = _steps_with_a_resume(build) if own else (Rehearsal(), None)
+            if rankers:
+                scores = _some_scores(rankers, trainer, space, shape, dtype)
+                found = found._replace(checksum=digest([found.checksum, scores]))
+            return found
         return Rehearsal()
 
     try:
@@ -76,7 +85,7 @@ def rehearse(
     return first._replace(checksum="")
 
 
-def _steps_with_a_resume(build: Callable[[], Trainer]) -> Rehearsal:
+def _steps_with_a_resume(build: Callable[[], Trainer]) -> tuple[Rehearsal, Trainer]:
     trainer = build()
     for _ in range(_STEPS - 1):
         trainer.step()
@@ -86,9 +95,24 @@ def _steps_with_a_resume(build: Callable[[], Trainer]) -> Rehearsal:
     resumed.load_state_dict(torch.load(io.BytesIO(stored.getvalue()), weights_only=True))
     resumed.step()
     space = resumed.supernet.space
-    pick = checked_pick(resumed.method, space, Judge(partial(made_up_scores, space)))
+    pick = checked(resumed.method.pick(Judge(partial(made_up_scores, space))), space)
     # Coarser than a miniature's, since a plug-in may compute in float32 all the same.
-    return Rehearsal(checksum([loss, *pick], resumed, decimals=4), resumed.supernet.is_altered())
+    return Rehearsal(checksum([loss, *pick], resumed, decimals=4), resumed.supernet.is_altered()), resumed
+
+
+def _some_scores(rankers: Rankers, trainer: Trainer | None, space: Space, shape: Shape, dtype: torch.dtype) -> str:
+    images, paths = noise(shape), space.sequence()[:2]
+    pixels = Pixels(images, images.train, torch.device("cpu"), dtype)
+    context = RankerContext(
+        space.rules(shape),
+        lambda size: FreshNetworks(space, pixels, shape.classes, size, 0),
+        trainer.supernet if trainer else None,
+        lambda name, asked: made_up_scores(space, asked),
+        lambda: trainer.method.sampler.learned_gates() if trainer else None,
+    )
+    jury = CoarseJury(rankers, context, space, paths, 0)
+    jury.scores(paths, lambda *_: None)
+    return repr(jury.known)
 
 
 class _Overdue(BaseException):

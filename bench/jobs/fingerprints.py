@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 import bench
 import methods
 import ogl
@@ -35,6 +37,10 @@ class _Uniform(UniformSampler):
 
     def pick(self, judge: Judge) -> Architecture:
         return self.context.space.sample(self.rng)
+
+    def learned_gates(self) -> Tensor:
+        mask = self.context.space.mask
+        return mask.flatten().cumsum(0).view_as(mask).sin().softmax(1)
 
 
 def harness_digest() -> str:

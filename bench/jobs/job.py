@@ -13,6 +13,7 @@ from bench.data.table import find_table
 from bench.devices.hardware import DTYPES, make_repeatable
 from bench.jobs.settings import SECTIONS, Config
 from bench.measuring.clocks import Clocks
+from bench.measuring.rankers import Rankers
 from bench.measuring.scoring import Scorer
 from bench.runs.settings import SPACE
 from bench.runs.spec import RunSpec
@@ -23,6 +24,7 @@ from bench.spaces.table import Table
 from bench.training.settings import TrainSettings
 from bench.training.trainer import Parts, Trainer, Workload
 from methods.errors import UserError
+from methods.ranking import Ranker
 from methods.registry import LoadedPart, load_part
 
 CURVE_POINTS = 100
@@ -37,8 +39,8 @@ class Outcome:
     metrics: dict[str, Any]
     fields: dict[str, Any] = field(default_factory=dict)
     """Further entries of result.json."""
-    scores: list[tuple[Any, ...]] = field(default_factory=list)
-    """The rows of scores.csv."""
+    scores: dict[str, list[Any]] = field(default_factory=dict)
+    """The columns of scores.csv."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Inputs:
     space: Space
     images: Images
     table: Table | None
+    rankers: Rankers = ()
 
 
 def load_inputs(spec: RunSpec) -> Inputs:
@@ -59,9 +62,15 @@ def load_inputs(spec: RunSpec) -> Inputs:
     require_unchanged("set of images", images.digest, spec.data["digest"])
     table = find_table(images, data["table"] if spec.table else "none", space)
     require_unchanged("table", table and table.digest, spec.table and spec.table["digest"])
-    return Inputs(
-        [(part.part, part.part.Settings(**spec.config[part.section])) for part in loaded], space, images, table
+    parts, rankers = split_off_rankers(
+        [(part.part, part.part.Settings(**spec.config[part.section])) for part in loaded]
     )
+    return Inputs(parts, space, images, table, rankers)
+
+
+def split_off_rankers(parts: Sequence[tuple[Any, Any]]) -> tuple[Parts, Rankers]:
+    rankers = [each for each in parts if issubclass(each[0], Ranker)]
+    return parts[: len(parts) - len(rankers)], rankers
 
 
 def sources_of(space: Space, parts: Sequence[LoadedPart]) -> dict[str, str]:

@@ -7,7 +7,7 @@ import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import cycle
 from typing import Any
 
@@ -16,18 +16,22 @@ import torch
 
 from bench.data.images import Images, Split
 from bench.files import digest
-from bench.jobs.job import Inputs, Outcome, Tick
+from bench.jobs.job import Inputs, Outcome, Tick, split_off_rankers
 from bench.jobs.kinds import JOBS
-from bench.jobs.ranking import RankingJob, checked_pick
+from bench.jobs.ranking import RankingJob
+from bench.measuring.rankers import Jury
+from bench.measuring.scoring import Scores
 from bench.runs.settings import SPACE, Sections
 from bench.runs.spec import Kind, RunSpec
 from bench.spaces.registry import load_space
 from bench.spaces.space import Architecture, Shape, Space
 from bench.spaces.table import Table
 from bench.training import randomness
-from bench.training.trainer import Parts, Trainer
+from bench.training.batches import Pixels
+from bench.training.trainer import Trainer
 from methods.contract import Judge
 from methods.errors import DivergedError
+from methods.ranking import Score
 
 DECIMALS = 7
 """CPUs differ by 1e-12 or less in the checksum, and so at most one time in 100,000 in its seventh decimal."""
@@ -111,7 +115,22 @@ def checksum(values: Iterable[float | None], trainer: Trainer, decimals: int = D
     return digest(f"{total:.{decimals}f}")
 
 
+class CoarseJury(Jury):
+    """Some scores amplify rounding a millionfold, and two CPUs must still agree on them and on their order."""
+
+    def _numbers(self, score: Score) -> list[float]:
+        return [round(float(f"{number:.4g}"), 5) for number in super()._numbers(score)]
+
+
 class _Ranking(RankingJob):
+    JURY = CoarseJury
+
+    @cached_property
+    def _pixels(self) -> Pixels:
+        """Larger, since BN needs several positions where a ranker has one image."""
+        images = noise(_SHAPE._replace(height=16, width=16))
+        return Pixels(images, images.train, self.workload.device, self.workload.dtype)
+
     def _opinion(self, paths: Sequence[Architecture], tick: Tick) -> np.ndarray:
         return made_up_scores(self.space, paths)
 
@@ -124,23 +143,39 @@ class _Ranking(RankingJob):
             asked.update(map(self.space.index, paths))
             return made_up_scores(self.space, paths)
 
-        outcome.fields["search"] = [checked_pick(self.trainer.method, self.space, Judge(opinion)), int(sum(asked))]
+        outcome.fields["search"] = [self._pick(Judge(opinion)), int(sum(asked))]
         return outcome
 
 
-def run_miniature(kind: Kind, config: Sections, parts: Parts) -> str:
+def run_miniature(kind: Kind, config: Sections, parts: Sequence[tuple[Any, Any]]) -> str:
     """The checksum of a whole job: its losses, weights, scores, pick and metrics. `config` is already `shrunk`."""
     space = load_space(config[SPACE]["name"])
     alone = tuple(at % count for at, count in zip(cycle((3, 2, 4, 1, 0, 3)), space.choices))
     cells = [space.format(alone)] if kind in ("truth", "retrain") else []
     spec = RunSpec(kind, "", "", 0, "cpu", config, "", {}, None, architectures=cells)
+    training, rankers = split_off_rankers(parts)
     with isolated(torch.float64):
-        job = (_Ranking if kind == "rank" else JOBS[kind])(spec, Inputs(parts, space, noise(), _table(space)))
+        job = (_Ranking if kind == "rank" else JOBS[kind])(
+            spec, Inputs(training, space, noise(), _table(space), rankers)
+        )
         outcome = Outcome({})
         with suppress(DivergedError):
             outcome = job.run(lambda *_: None)
         values: list[Any] = [value for _, name, value in job.curves if name == "train_loss"]
         values += [outcome.metrics.get(name) for name in (("test_loss",) if kind == "retrain" else _METRICS)]
-        values += [value for _, *scores in outcome.scores for value in scores[:4]]
+        columns = [outcome.scores.get(name, []) for name in ("score", "accuracy", "loss", "probe")]
+        # Scores span many orders of magnitude, and a sum would hide all but the largest.
+        coarse = [column for name, column in outcome.scores.items() if rankers and name not in Scores._fields]
+        values += [value for row in zip(*columns[bool(rankers) :], strict=True) for value in row]
         values += [value for pair in outcome.fields.get("rows", {}).values() for value in pair]
-        return digest([checksum(values, job.trainer), *map(outcome.fields.get, ("selected", "search"))])
+        return digest(
+            [
+                checksum(values, job.trainer),
+                *map(outcome.fields.get, ("selected", "search")),
+                *map(_coarse_text, coarse),
+            ]
+        )
+
+
+def _coarse_text(column: Sequence[Any]) -> str:
+    return " ".join(value if isinstance(value, str) else f"{value:.4g}" for value in column)

@@ -1,33 +1,45 @@
-"""Train a supernet, let the method pick, and score architectures against the table."""
+"""Train a supernet if the method has a sampler, pick, and score architectures against the table."""
 
 import operator
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import torch
 
+from bench.data.images import load_images
+from bench.data.official import OFFICIAL
 from bench.jobs.job import Inputs, Job, Outcome, Pulse, Tick
 from bench.jobs.scored import scored_architectures
 from bench.jobs.supernet_training import SupernetTraining
-from bench.measuring.ranking import kendall_tau, pick_metrics, rank_metrics
+from bench.measuring.fresh import FreshNetworks
+from bench.measuring.inherited import Inherited
+from bench.measuring.rankers import Jury
+from bench.measuring.ranking import Metrics, kendall_tau, pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
-from bench.measuring.scoring import ScoreBook, Scores, declared, oriented, smoothed_space
+from bench.measuring.scoring import ScoreBook, Scores, oriented
 from bench.runs.spec import RunSpec
 from bench.spaces.space import Architecture, Space
 from bench.spaces.subsets import is_for_tuning
-from bench.spaces.table import Table
-from methods.contract import Judge
-from methods.method import Method
+from bench.training.batches import Pixels
+from bench.training.trainer import shape_of
+from methods.contract import Judge, Path
+from methods.ranking import RankerContext
+from methods.selection import climb
+
+_UNTRAINED = {"steps": 0, "forward_passes": 0, "backward_passes": 0, "train_seconds": 0.0}
 
 
-def checked_pick(method: Method, space: Space, judge: Judge) -> Architecture:
-    if not space.holds(pick := tuple(map(operator.index, method.pick(judge)))):
-        raise ValueError(f"pick() gave {pick}, which is not a path of the search space")
-    return pick
+def checked(path: Sequence[int], space: Space, source: str = "pick() gave") -> Architecture:
+    if not space.holds(found := tuple(map(operator.index, path))):
+        raise ValueError(f"{source} {found}, which is not a path of the search space")
+    return found
 
 
 class RankingJob(Job):
+    JURY = Jury
+
     def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
         super().__init__(spec, inputs, pulse)
         evaluation, self.dataset, self.table = self.config.evaluation, self.workload.images.name, inputs.table
@@ -38,84 +50,128 @@ class RankingJob(Job):
         if self.table is not None:
             column = self.table.for_tuning(self.dataset) if self.is_tuning else self.table.test[self.dataset]
             self.truth = self.table.at(column, self.architectures)
-        self.training = SupernetTraining(self, self.architectures, self.truth)
-        self.trainer = self.training.trainer
-        self.book = ScoreBook(self.scorer(self.trainer.supernet, evaluation.images))
+        self.rules = self.space.rules(shape_of(self.config.network, self.workload.images))
+        self.training = SupernetTraining(self, self.architectures, self.truth) if self.parts else None
+        if self.training:
+            self.trainer = self.training.trainer
+            book = ScoreBook(self.scorer(self.trainer.supernet, evaluation.images))
+            self.inherited = Inherited(book, self.architectures)
+        self.jury = None
+        if inputs.rankers:
+            self.jury = self.JURY(inputs.rankers, self._ranker_context(), self.space, self.architectures, spec.seed)
+        self.uses_weights = not inputs.rankers or any(kind.needs == "a supernet" for kind, _ in inputs.rankers)
         self.selection: dict[str, Any] | None = None
-        self.smoothed: np.ndarray | None = None
+
+    def _ranker_context(self) -> RankerContext:
+        return RankerContext(
+            self.rules,
+            lambda size: FreshNetworks(self.space, self._pixels, self.workload.images.classes, size, self.spec.seed),
+            self.trainer.supernet if self.training else None,
+            lambda name, paths: self.inherited(name, paths),
+            lambda: self.trainer.method.sampler.learned_gates(),
+        )
+
+    @cached_property
+    def _pixels(self) -> Pixels:
+        """For rankers' own networks: official images at their full size, and never in bfloat16."""
+        images = load_images(self.dataset) if self.dataset in OFFICIAL else self.workload.images
+        return Pixels(
+            images, images.train, self.workload.device, torch.promote_types(self.workload.dtype, torch.float32)
+        )
 
     def run(self, tick: Tick) -> Outcome:
-        self.training.run(tick)
+        if self.jury:
+            with self.clocks.running("scoring"):
+                self.jury.try_out()
+        if self.training:
+            self.training.run(tick)
         # A pick that is interrupted starts again from the trained state, with the scores that it already has.
         with self.clocks.running("selection"):
             self.selection = self.selection or self._select(tick)
-        return self._outcome(self._score(tick), self.selection)
+        return self._outcome(self._ranked(tick), self.selection)
 
     def take_training(self, state: dict[str, Any], origin: str) -> None:
-        self.training.take_over(state, origin)
+        if self.training:
+            self.training.take_over(state, origin)
 
-    def _score(self, tick: Tick) -> list[Scores]:
+    def _ranked(self, tick: Tick) -> np.ndarray:
         with self.clocks.running("scoring"):
-            return self.book.scores(self.architectures, partial(tick, "scoring"))
+            return self._scores(self.architectures, partial(tick, "scoring"))
 
-    def _select(self, tick: Tick) -> dict[str, Any]:
-        costs = self.trainer.costs()
-        known = self.table and self.table.known(self.dataset)
-        judge = Judge(partial(self._opinion, tick=tick), known if known and len(known) < self.space.count else None)
-        pick = checked_pick(self.trainer.method, self.space, judge)
+    def _scores(self, paths: Sequence[Architecture], progress: Any) -> np.ndarray:
+        if self.training:
+            self.inherited.progress = progress
+        return self.jury.scores(paths, progress) if self.jury else self.inherited(self.config.evaluation.score, paths)
+
+    def _opinion(self, paths: Sequence[Path], tick: Tick) -> np.ndarray:
         self._follow_weights()
-        (inherited,) = self.book.scores([pick], partial(tick, "picking"))
-        self.training.keep_changed_weights()
-        return {"pick": pick, "metrics": costs | {"selected_valid_accuracy": inherited.accuracy}}
+        if self.jury or self.config.evaluation.score == "smoothed":
+            self._ranked(tick)  # These need it anyway, and it belongs on the clock of the scoring.
+        asked = [checked(tuple(map(int, path)), self.space, "judge.score() was given") for path in paths]
+        return self._scores(asked, partial(tick, "picking"))
 
     def _follow_weights(self) -> None:
-        """A method may change the weights as it picks, and earlier scores then no longer hold."""
-        if self.book.forget_if_outdated():
-            self.smoothed = None
+        if self.training and self.inherited.forget_if_outdated() and self.jury:
+            self.jury.forget_supernet()
 
-    def _opinion(self, paths: Sequence[Architecture], tick: Tick) -> np.ndarray:
-        self._follow_weights()
-        asked, name = [tuple(map(int, path)) for path in paths], self.config.evaluation.score
-        if wrong := [path for path in asked if not self.space.holds(path)]:
-            raise ValueError(f"judge.score() was given {wrong[0]}, which is not a path of the search space")
-        if name != "smoothed":
-            return oriented(self.book.scores(asked, partial(tick, "picking")), name)
-        if self.smoothed is None:
-            self.smoothed = smoothed_space(self.space, self.architectures, self._score(tick))
-        return self.smoothed[list(map(self.space.index, asked))]
+    def _pick(self, judge: Judge) -> Architecture:
+        search = partial(climb, self.architectures, self.rules)
+        if not self.training:
+            return checked(search(judge), self.space)
+        return checked(self.trainer.method.pick(judge, search if self.jury else None), self.space)
 
-    def _outcome(self, scores: list[Scores], selection: dict[str, Any]) -> Outcome:
-        ranked = declared(self.config.evaluation.score, self.space, self.architectures, scores)
-        rows = [
-            (self.space.format(architecture), float(score), *each)
-            for architecture, score, each in zip(self.architectures, ranked, scores, strict=True)
-        ]
-        metrics = selection["metrics"] | self.training.metrics()
-        metrics["median_accuracy"] = float(np.median(oriented(scores, "accuracy")))
+    def _select(self, tick: Tick) -> dict[str, Any]:
+        metrics: dict[str, float] = self.trainer.costs() if self.training else dict(_UNTRAINED)
+        known = self.table.known(self.dataset) if self.table else []
+        is_partial = 0 < len(known) < self.space.count
+        pick = self._pick(Judge(partial(self._opinion, tick=tick), known if is_partial else None))
+        if self.training:
+            self._follow_weights()
+            self.inherited.progress = partial(tick, "picking")
+            metrics["selected_valid_accuracy"] = self.inherited.all_scores([pick])[0].accuracy
+            self.training.keep_changed_weights()
+        return {"pick": pick, "metrics": metrics}
+
+    def _outcome(self, ranked: np.ndarray, selection: dict[str, Any]) -> Outcome:
+        with self.clocks.running("scoring"):
+            inherited = self.inherited.all_scores(self.architectures) if self.uses_weights else []
+        oriented_scores = {name: oriented(inherited, name) for name in Scores._fields if inherited}
+        columns = {name: [getattr(each, name) for each in inherited] or [None] * len(ranked) for name in Scores._fields}
+        own = self.jury.each(self.architectures, lambda *_: None) if self.jury else {}
+        columns |= {name: values.tolist() for name, values in own.items() if name not in columns}
+        scores = {"arch": list(map(self.space.format, self.architectures)), "score": ranked.tolist(), **columns}
+
+        metrics = selection["metrics"] | (self.training.metrics() if self.training else {})
+        metrics["median_accuracy"] = float(np.median(oriented_scores["accuracy"])) if inherited else None
         metrics["chance_accuracy"] = 100 / self.workload.images.classes
-        fields = {"selected": self.space.format(selection["pick"]), **self.training.fields()}
+        fields = {"selected": self.space.format(selection["pick"]), **(self.training.fields() if self.training else {})}
         if self.table is None or self.truth is None:
-            return Outcome(metrics, fields, rows)
+            return Outcome(metrics, fields, scores)
         ranking = rank_metrics(ranked, self.truth, self.table.live_sizes(self.architectures))
-        ranking |= {f"kendall_tau_{name}": kendall_tau(oriented(scores, name), self.truth) for name in Scores._fields}
+        ranking |= {
+            f"kendall_tau_{name}": kendall_tau(each, self.truth) for name, each in (own | oriented_scores).items()
+        }
         if self.is_tuning:
-            return Outcome({f"valid_{name}": value for name, value in ranking.items()} | metrics, fields, rows)
+            return Outcome({f"valid_{name}": value for name, value in ranking.items()} | metrics, fields, scores)
         ranking |= self._never_tuned_on(ranked, self.truth) | pick_metrics(selection["pick"], self.table)
-        return Outcome(ranking | metrics, fields | self._references(self.table), rows)
+        fields["references"] = reference_rows(self.architectures, self.table, self.dataset)
+        return Outcome(ranking | metrics, fields, scores)
 
-    def _never_tuned_on(self, ranked: np.ndarray, truth: np.ndarray) -> dict[str, float | None]:
+    def _never_tuned_on(self, ranked: np.ndarray, truth: np.ndarray) -> Metrics:
         reported = np.array([not is_for_tuning(self.space, each) for each in self.architectures])
         return {"kendall_tau_reporting": kendall_tau(ranked[reported], truth[reported])}
 
-    def _references(self, table: Table) -> dict[str, Any]:
-        return {"references": reference_rows(self.architectures, table, self.dataset)}
-
     def state_dict(self) -> dict[str, Any]:
-        scores = {"scores": dict(self.book.known), "scored_weights": self.book.weights, "selection": self.selection}
-        return super().state_dict() | self.training.state_dict() | scores
+        state = super().state_dict() | {"selection": self.selection}
+        if self.jury:
+            state["rankers"] = {name: dict(known) for name, known in self.jury.known.items()}
+        return state | (self.training.state_dict() | self.inherited.book.state_dict() if self.training else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self.training.load_state_dict(state)
-        self.book.known, self.selection = state["scores"], state["selection"]
-        self.book.weights = state.get("scored_weights")
+        self.selection = state["selection"]
+        if self.jury:
+            self.jury.known = state["rankers"]
+        if self.training:
+            self.training.load_state_dict(state)
+            self.inherited.book.load_state_dict(state)

@@ -42,7 +42,7 @@ def _rankers(table: Table, dataset: str) -> dict[str, np.ndarray]:
     rankers = {RANDOM: np.zeros(len(table.rows)), SIZE: sizes}
     if (sizes != live_sizes).any():
         rankers[LIVE_SIZE] = live_sizes
-    if space.flops(table.rows[0], shape) is not None:
+    if space.has_flops_row:
         rankers[FLOPS] = np.array([space.flops(row, shape) for row in table.rows])
     if dataset in table.valid:
         rankers[CEILING] = table.valid[dataset]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -84,11 +84,23 @@ class ScoreBook:
         """A digest of the weights that gave those scores."""
 
     def forget_if_outdated(self) -> bool:
-        sums = [weight.detach().double().sum() for weight in self.scorer.supernet.parameters()]
-        before, self.weights = self.weights, digest([f"{total:.6g}" for total in torch.stack(sums).tolist()])
+        before, self.weights = self.weights, self._digest()
         if is_outdated := before not in (None, self.weights):
             self.known.clear()
         return is_outdated
+
+    def _digest(self) -> str:
+        sums = [weight.detach().double().sum() for weight in self.scorer.supernet.parameters()]
+        return digest([f"{total:.6g}" for total in torch.stack(sums).tolist()])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "scores": dict(self.known),
+            "scored_weights": None if self.scorer.supernet.is_altered() else self.weights,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.known, self.weights = state["scores"], state.get("scored_weights")
 
     def scores(self, architectures: Sequence[Architecture], tick: Callable[[int, int], None]) -> list[Scores]:
         """`tick` is told how many are done, and of how many."""
@@ -99,6 +111,8 @@ class ScoreBook:
         for done, (key, scores) in enumerate(zip(missing, fresh, strict=False), start=1):
             self.known[key] = tuple(scores)
             tick(done, len(missing))
+        # What a method's hooks swap during the scoring is part of the scoring.
+        self.weights = self.weights and self._digest()
         return [Scores(*self.known[key]) for key in map(key_of, architectures)]
 
 

@@ -29,7 +29,10 @@ def export(
     out, given = Path(out).expanduser(), Experiment("").updated(settings=settings).settings
     if out.suffix != ".pt2" or out.is_dir():
         raise UserError(f"--out {out} must name a file that ends in .pt2.")
-    if (run := find_target(target)) is None:
+    if (run := find_target(target)) and not run.has_weights:
+        given = {"space.name": run.space.name, "data.name": run.config.data.name, **given}
+        target, run = run.record.selected, None
+    if run is None:
         space = load_space(str(given.get("space.name", DEFAULT)))
         architecture, shape = space.read(target, encoding), shape_for(space, given)
         network, about = space.network(architecture, shape), {"weights": "untrained"}

@@ -103,6 +103,10 @@ class FinishedRun:
     def config(self) -> Config:
         return Config.model_validate({name: each for name, each in self.record.config.items() if name in SECTIONS})
 
+    @property
+    def has_weights(self) -> bool:
+        return self.record.metric("steps") != 0
+
     def workload(self) -> Workload:
         images = load_images(self.config.data.name, self.config.data.size)
         if images.digest != self.record.data.digest:
@@ -111,6 +115,8 @@ class FinishedRun:
         return Workload(images, torch.device("cpu"), dtype)
 
     def supernet(self) -> Supernet:
+        if not self.has_weights:
+            raise UserError(f"'{self.record.method}' trains nothing, so {self.folder} has no supernet.")
         state = self._state()
         if state.get("altered_by"):
             return self._with_its_method(state["altered_by"], state["trainer"])
@@ -138,7 +144,9 @@ class FinishedRun:
         loaded = [load_part(name) for name in locators]
         sources = {part.name: part.source for part in loaded if part.source}
         require_unchanged("plug-in's source", self.record.sources | sources, self.record.sources)
-        parts = [(part.part, part.part.Settings(**self.record.config[part.section])) for part in loaded]
+        parts: list[Any] = [
+            (part.part, part.part.Settings(**self.record.config[part.section])) for part in loaded if not part.is_ranker
+        ]
         with isolated(torch.float32):
             trainer = Trainer(
                 self.workload(), self.config.network, self.config.train, parts, 0, build=self.space.supernet

@@ -120,7 +120,9 @@ def _baselines(rows: list[Row], baseline: str | None) -> dict[Row, Row]:
     named.update({row.label: [row] for row in rows if row.label == baseline})
     against = {}
     for row in rows:
-        candidates = named[baseline or (DEFAULT_BASELINE if row.method == row.sampler else row.sampler)]
+        candidates = named[
+            baseline or (DEFAULT_BASELINE if row.method == row.sampler or row.trains_nothing else row.sampler)
+        ]
         if row in candidates:
             # A tuned baseline is judged against itself before the tuning.
             candidates = [other for other in candidates if other.tuning_trials < row.tuning_trials]

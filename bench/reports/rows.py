@@ -32,6 +32,10 @@ class Row:
         return self.method.partition("+")[0]
 
     @property
+    def trains_nothing(self) -> bool:
+        return any(run.metric("steps") == 0 for run in self.runs)
+
+    @property
     def settings(self) -> dict[str, Any]:
         return self.runs[0].settings
 

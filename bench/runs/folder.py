@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,8 @@ def clear(folder: Path) -> None:
     set_aside([folder / name for name in (CHECKPOINT, RESULT, SCORES, CURVES)], "replaced")
 
 
-def write_scores(folder: Path, rows: Iterable[Iterable[Any]]) -> None:
-    _write_csv(folder / SCORES, ("arch", "score", "accuracy", "loss", "probe"), rows)
+def write_scores(folder: Path, columns: Mapping[str, Iterable[Any]]) -> None:
+    _write_csv(folder / SCORES, columns, zip(*columns.values(), strict=True))
 
 
 def write_curves(folder: Path, rows: Iterable[Iterable[Any]]) -> None:

@@ -71,6 +71,8 @@ class Space(ABC):
     datasets: ClassVar[tuple[str, ...]] = ()
     """Those for which `table` has ground truth."""
     encodings: ClassVar[tuple[str, ...]] = ("digits",)
+    has_flops_row: ClassVar[bool] = True
+    """Whether FLOPs say more than the size, and so are a reference row."""
     drawing: ClassVar[Drawing | None] = None
     version: ClassVar[int] = 1
     """Of a built-in space. Raise it for a change that a run of a few steps would not show."""
@@ -109,8 +111,8 @@ class Space(ABC):
         """The parameters of the stand-alone network."""
         return self._measured(shape).size(architecture)
 
-    def flops(self, architecture: Architecture, shape: Shape) -> int | None:
-        """Multiply-adds for one image. None leaves out that reference row."""
+    def flops(self, architecture: Architecture, shape: Shape) -> int:
+        """The multiply-adds of its convolutions and linear layers, for one image."""
         return self._measured(shape).flops(architecture)
 
     def _measured(self, shape: Shape) -> "Costs":
@@ -139,6 +141,10 @@ class Space(ABC):
     def live(self, architecture: Architecture) -> Architecture:
         """Without the operations that cannot affect the output."""
         return architecture
+
+    def canonical(self, architecture: Architecture) -> Architecture:
+        """The one that stands for all that have the same live layers in the same order. Rankers compute it alone."""
+        return self.live(architecture)
 
     def network_key(self, architecture: Architecture) -> str:
         """Equal for architectures that are one network when trained alone. The tuning fifth never splits those."""

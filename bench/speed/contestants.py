@@ -1,7 +1,7 @@
 """A training step and a scoring pass of the `full` protocol, done by us and by `xautodl`."""
 
 from collections.abc import Sequence
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 import torch
@@ -46,7 +46,7 @@ class Ours:
 
     def __init__(self, device: torch.device, precision: str, add_ons: list[str], gpu: GpuSettings) -> None:
         workload = _noise(device, DTYPES[precision])
-        parts = [(loaded.part, loaded.part.Settings()) for loaded in map(load_part, add_ons)]
+        parts: list[Any] = [(loaded.part, loaded.part.Settings()) for loaded in map(load_part, add_ons)]
         self.trainer = Trainer(workload, FULL.network, FULL.train, [(Fixed, None), *parts], seed=0, gpu=gpu)
         batches = workload.valid.fixed_batches(SCORED_IMAGES[device.type], FULL.evaluation.batch_size)
         self.scorer = Scorer(self.trainer.supernet, batches, gpu=gpu)

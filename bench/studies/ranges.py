@@ -71,14 +71,17 @@ def plan_ranges(planner: Planner, experiment: Experiment, keep: Collection[str] 
         if not ranges.tuned:
             raise UserError(
                 f"--keep leaves '{ranges.base.method}' nothing to tune. Keep less, or leave the method out."
+                if keep
+                else f"'{ranges.base.method}' has nothing to tune. Leave it out."
             )
     return planned
 
 
 def _declared(spec: RunSpec, planner: Planner) -> Ranges:
+    parts = [load_part(locator) for locator in spec.locators]
     # The training settings come first, so that the random trials of all methods draw the same values for them.
-    models: dict[str, type[Settings]] = {"train": TrainSettings}
-    models |= {part.section: part.part.Settings for part in map(load_part, spec.locators)}
+    models: dict[str, type[Settings]] = {} if parts[0].is_ranker else {"train": TrainSettings}
+    models |= {part.section: part.part.Settings for part in parts}
     tuned = flatten({section: model.tuning_ranges() for section, model in models.items()})
     return Ranges(spec, models, tuned, planner)
 

@@ -2,6 +2,8 @@
 
 import random
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -35,3 +37,15 @@ def restore_globals(state: dict[str, Any], device: torch.device) -> None:
     random.setstate(state["python"])
     if device.type == "cuda":
         torch.cuda.set_rng_state(state["cuda"], device)
+
+
+@contextmanager
+def seeded_apart(seed: int) -> Iterator[None]:
+    """Seeds the global generators for a while, and then puts them back as they were."""
+    device = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
+    state = global_state(device)
+    seed_globals(seed)
+    try:
+        yield
+    finally:
+        restore_globals(state, device)

@@ -26,8 +26,8 @@ class DrNAS(DARTS):
         # Normalised gamma draws are Dirichlet. Unlike `Dirichlet.rsample`, this differentiable draw takes a generator.
         return self._shares(torch._standard_gamma(self.concentration(), self.generator))
 
-    def expected_gates(self) -> Tensor:
-        return self._shares(self.concentration())
+    def learned_gates(self) -> Tensor:
+        return self._shares(self.concentration()).detach()
 
     def _shares(self, amounts: Tensor) -> Tensor:
         amounts = amounts.masked_fill(self.padding, 0)

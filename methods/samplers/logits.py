@@ -54,8 +54,7 @@ class LogitSampler(Sampler):
 
     @torch.no_grad()
     def diagnostics(self) -> dict[str, float]:
-        return {"entropy": torch.special.entr(self.expected_gates()).sum(1).mean().item()}
+        return {"entropy": torch.special.entr(self.learned_gates()).sum(1).mean().item()}
 
-    def expected_gates(self) -> Tensor:
-        """Each operation's share of its edge, without noise."""
-        return self.gates()
+    def learned_gates(self) -> Tensor:
+        return self.gates().detach()

@@ -13,11 +13,12 @@ from bench.measuring.settings import MonitorSettings
 from bench.training.settings import EAGER, GpuSettings, NetworkSettings, TrainSettings
 from bench.training.trainer import Fixed, Trainer, Workload
 from methods.contract import Judge, Sampler
-from methods.registry import BUILT_IN, load_method, load_part
+from methods.registry import load_method, load_part
+from tests.tiny import TRAINING_PARTS
 
 FAST = GpuSettings(fast=True, compile=False)
-ADD_ONS = [name for name in BUILT_IN if not issubclass(load_part(name).part, Sampler)]
-METHODS = [f"randomnas+{name}" if name in ADD_ONS else name for name in BUILT_IN]
+ADD_ONS = [name for name in TRAINING_PARTS if not issubclass(load_part(name).part, Sampler)]
+METHODS = [f"randomnas+{name}" if name in ADD_ONS else name for name in TRAINING_PARTS]
 SOONER = {"enas": {"updates": 1, "samples": 2}, "wpl": {"interval": 2}}
 STEPS = 3
 """An epoch has two, so the last step follows the work that a method does between epochs."""

@@ -13,10 +13,11 @@ from bench.training.settings import NetworkSettings, TrainSettings
 from bench.training.trainer import Trainer, Workload
 from methods import AddOn, Range, Sampler
 from methods.errors import DivergedError
-from methods.registry import BUILT_IN, load_method, load_part
+from methods.registry import load_method, load_part
 from tests.methods.toy import CHOICES, Run, same, through_a_file
+from tests.tiny import TRAINING_PARTS
 
-PARTS = {name: load_part(name).part for name in BUILT_IN}
+PARTS = {name: load_part(name).part for name in TRAINING_PARTS}
 SAMPLERS = [name for name, part in PARTS.items() if issubclass(part, Sampler)]
 ADD_ONS = [name for name in PARTS if name not in SAMPLERS]
 PAIRS = [f"{first}+{other}" for first in SAMPLERS for other in ADD_ONS if PARTS[first].trains in PARTS[other].suits]
@@ -47,8 +48,8 @@ def history(name):
         checkpoint=checkpoint,
         routes=routes,
         diagnostics=diagnostics,
-        losses=(first_loss, run.losses(UNCUT).mean()),
         end=run.state(),
+        losses=(first_loss, run.losses(UNCUT).mean()),
         pick=run.pick(),
         globals=(globals_before, global_state(torch.device("cpu"))),
     )

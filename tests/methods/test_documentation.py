@@ -7,13 +7,14 @@ import pytest
 
 import bench
 from methods import AddOn, Context, Sampler
-from methods.registry import BUILT_IN, load_part
+from methods.registry import load_part
 from tests.methods.toy import Run, same, through_a_file
+from tests.tiny import TRAINING_PARTS
 
 DOCS = Path(__file__).parents[2] / "docs"
 METHODS_PAGE, PLUG_INS_PAGE = ((DOCS / name).read_text(encoding="utf-8") for name in ("methods.md", "plugins.md"))
 EXAMPLE = re.search(r"```python\n(.*?)```", PLUG_INS_PAGE, re.DOTALL)[1]
-OUTSIDE_OGL = [name for name in BUILT_IN if load_part(name).section != "ogl"]
+OUTSIDE_OGL = [name for name in TRAINING_PARTS if load_part(name).section != "ogl"]
 
 
 @pytest.fixture

@@ -13,15 +13,15 @@ from bench.measuring.scoring import Scorer
 from bench.training.settings import NetworkSettings, TrainSettings
 from bench.training.trainer import Trainer
 from methods.contract import Judge, Sampler
-from methods.registry import BUILT_IN, load_method, load_part
-from tests.tiny import colour_workload
+from methods.registry import load_method, load_part
+from tests.tiny import TRAINING_PARTS, colour_workload
 
 FILE = Path(__file__).with_name("trajectories.json")
 STEPS = 14
 """Past the end of an epoch, and past WPL's first renewal."""
 CELLS = [(3, 3, 3, 1, 3, 2), (2, 0, 4, 1, 3, 0), (4, 1, 2, 0, 0, 3)]
 SHORTER = {"enas": {"updates": 2, "samples": 3}}
-METHODS = [name if issubclass(load_part(name).part, Sampler) else f"randomnas+{name}" for name in BUILT_IN]
+METHODS = [name if issubclass(load_part(name).part, Sampler) else f"randomnas+{name}" for name in TRAINING_PARTS]
 METHODS += ["gdas+ogl", "darts+ogl", "weighted+muon+ogl"]
 
 

@@ -16,8 +16,9 @@ from bench.spaces.space import Shape, Space
 from bench.spaces.subsets import is_for_tuning
 from methods.contract import Sampler
 from methods.errors import UserError
-from methods.registry import BUILT_IN, load_part
+from methods.registry import load_part
 from tests import tiny
+from tests.tiny import TRAINING_PARTS
 
 MACRO, SMALL = load_space("macro"), Shape(channels=2, classes=5, height=12, width=8)
 IN_MACRO = {"space.name": "macro", "network.channels": 2, "train.steps": 3, "monitor.lags": [1]}
@@ -75,7 +76,7 @@ def test_other_text_is_refused(text):
         MACRO.read(text)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", TRAINING_PARTS)
 def test_every_part_works_in_it(tmp_path, name):
     method = name if issubclass(load_part(name).part, Sampler) else f"randomnas+{name}"
     few = {

@@ -21,7 +21,7 @@ def write_run(out, spec=None, status="finished", curves=CURVES, **fields):
     files.write_record(folder, Record.begun(spec, **{"status": status, "metrics": metrics} | fields))
     files.write_curves(folder, curves)
     if status == "finished":
-        files.write_scores(folder, [("cell", 1, 1, 1, 1)])
+        files.write_scores(folder, {"arch": ["cell"], "score": [1]})
     return folder
 
 

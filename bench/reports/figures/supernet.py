@@ -24,6 +24,7 @@ from bench.reports.figures.curves import curves_figure
 from bench.reports.metrics import PEAK_DROP, TAU, TRAIN_SECONDS, Metric, fall
 from bench.reports.records import Run
 from bench.reports.rows import Row
+from bench.reports.statistics import estimate
 from bench.reports.tables import References
 from bench.reports.truth import table_at_hand
 from bench.runs.folder import SCORES
@@ -86,7 +87,7 @@ def quality_against_cost(rows: Sequence[Row], quality: Metric, references: Refer
     points = {
         position: (cost, found)
         for position, row in enumerate(shown)
-        if (cost := row.estimate(TRAIN_SECONDS.key)) and (found := row.estimate(quality.key))
+        if (cost := estimate(list(map(_seconds, row.finished)))) and (found := row.estimate(quality.key))
     }
 
     def draw(canvas: "Canvas") -> None:
@@ -98,7 +99,7 @@ def quality_against_cost(rows: Sequence[Row], quality: Metric, references: Refer
         _mark_references(axes, references, quality)
         axes.update_datalim([(0, 0)], updatey=False)
         axes.autoscale_view()
-        axes.set(xlabel="Training time (s)", ylabel=quality.title, xlim=(0, None))
+        axes.set(xlabel="Training and scoring (s)", ylabel=quality.title, xlim=(0, None))
         add_legend(canvas, {position: shown[position].label for position in points}, linestyle="")
 
     caption = f"Quality against cost, with 95% intervals over seeds. {DOTTED}" + shown_note(len(shown), len(rows))
@@ -117,6 +118,10 @@ def _mark_references(axes: "Axes", references: References, metric: Metric) -> No
         axes.text(1.005, height, name, color=GREY, size=8, va="center", transform=axes.get_yaxis_transform())
 
 
+def _seconds(run: Run) -> float:
+    return (run.metric(TRAIN_SECONDS.key) or 0) + (run.metric("scoring_seconds") or 0)
+
+
 def _first_scored(row: Row) -> Run | None:
     return next((run for run in row.finished if run.has_scores), None)
 
@@ -131,5 +136,5 @@ def _cloud(run: Run, table: Table) -> tuple[np.ndarray, np.ndarray] | None:
     except UserError as error:
         log.warning("Left %s out of the figures: %s", run.folder / SCORES, error)
         return None
-    known = ~np.isnan(accuracies)
+    known = ~np.isnan(accuracies) & np.isfinite(scores["score"].to_numpy())
     return (accuracies[known], scores["score"].to_numpy()[known]) if known.any() else None

@@ -42,12 +42,15 @@ class NasBenchMacro(Space):
         return sum(cost.flops for cost in _costs(architecture, shape))
 
     def network_key(self, architecture: Architecture) -> str:
+        return self.format(self.canonical(architecture))
+
+    def canonical(self, architecture: Architecture) -> Architecture:
         """After a stage's first layer, it does not matter where the identities are."""
         operations, ordered = iter(architecture), []
         for depth in layout.STAGES:
             first, *later = itertools.islice(operations, depth)
             ordered += [first, *sorted(later, key=lambda operation: operation == layout.IDENTITY)]
-        return self.format(tuple(ordered))
+        return tuple(ordered)
 
     def collapsed(self, architecture: Architecture) -> bool:
         return all(operation == layout.IDENTITY for operation in architecture)

@@ -4,7 +4,7 @@ import itertools
 import re
 from functools import cache
 
-from bench.spaces.space import Architecture
+from bench.spaces.space import Architecture, Shape
 from methods.errors import UserError, suggest
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
@@ -79,6 +79,14 @@ def parameter_count(
     kernels = [KERNELS[operation] for operation in architecture if operation in KERNELS]
     edges = sum((kernel * width) ** 2 + 2 * width for kernel in kernels for width in widths)
     return stem + reductions + head + cells * edges
+
+
+def flop_count(architecture: Architecture, shape: Shape) -> int:
+    """Dead edges included. Each stage has four times the weights of the last, on a quarter of the positions."""
+    positions, channels = shape.height * shape.width, shape.channels
+    taps = sum(KERNELS[operation] ** 2 for operation in architecture if operation in KERNELS)
+    in_stages = (2 * 14 + 3 * shape.cells * taps) * channels**2
+    return (9 * shape.image_channels * channels + in_stages) * positions + 4 * channels * shape.classes
 
 
 def expression(architecture: Architecture, *, shared_weights: bool = False) -> str:

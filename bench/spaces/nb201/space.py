@@ -1,7 +1,7 @@
 """NAS-Bench-201 as a space, with its own fast supernet."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -32,6 +32,7 @@ class NasBench201(Space):
     channels_last = True
     datasets = (*tables.EXTRACT, "digits")
     encodings = encodings.ENCODINGS
+    has_flops_row = False
     drawing = CellDrawing()
     all = cells.ALL
 
@@ -48,8 +49,17 @@ class NasBench201(Space):
     def size(self, architecture: Architecture, shape: Shape) -> int:
         return cells.parameter_count(architecture, shape.channels, shape.cells, shape.classes, shape.image_channels)
 
-    def flops(self, architecture: Architecture, shape: Shape) -> None:
-        """They order the cells as the parameter count does."""
+    def flops(self, architecture: Architecture, shape: Shape) -> int:
+        return cells.flop_count(architecture, shape)
+
+    def canonical(self, architecture: Architecture) -> Architecture:
+        return self._simplest[self.computation(architecture)]
+
+    @cached_property
+    def _simplest(self) -> dict[str, Architecture]:
+        """For each computation, the cell with the fewest edges."""
+        ordered = sorted({cells.live(cell) for cell in cells.ALL}, key=lambda cell: (cell.count(NONE), cell))
+        return {self.computation(cell): cell for cell in ordered}
 
     def live(self, architecture: Architecture) -> Architecture:
         return cells.live(architecture)

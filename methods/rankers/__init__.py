@@ -1,0 +1,1 @@
+"""Rankers: how architectures are scored."""
