@@ -8,7 +8,7 @@ OLDEST_PYTHON := $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject
 NEW_ENOUGH := import sys; sys.exit(sys.version_info < tuple(map(int, "$(OLDEST_PYTHON)".split("."))))
 report = $(BIN)/oglbench report --out results/$1 $2 > /dev/null
 
-.PHONY: demo test speed gpu results lock
+.PHONY: demo test speed gpu keep results lock
 
 demo: .venv/installed
 	$(BIN)/oglbench run demo
@@ -28,14 +28,27 @@ gpu: .venv/installed-dev
 	$(BIN)/pytest -k "cuda or gpu"
 	$(BIN)/python -m bench.speed --device cuda
 
+# Copies the finished runs of FROM into results/NAME, without their weights and with their scores compressed.
+FROM ?= runs/$(NAME)
+keep:
+	@test -f "results/$(NAME)/experiment.toml" || { echo "Name a folder of results/, as in: make keep NAME=standard" >&2; exit 1; }
+	@for record in $$(grep -ls '"status": "finished"' $(FROM)/*/result.json); do \
+		run=$$(dirname $$record); kept=results/$(NAME)/$$(basename $$run); mkdir -p $$kept; \
+		cp $$record $$run/curves.csv $$kept; \
+		if [ -f $$run/within.json ]; then cp $$run/within.json $$kept; fi; \
+		if [ -f $$run/scores.csv ]; then gzip -9nc $$run/scores.csv > $$kept/scores.csv.gz; fi; \
+	done
+
 results: .venv/installed
 	$(call report,forgetting,results/forgetting)
 	$(call report,frontier,results/frontier --baseline weighted+muon+exhaustive)
 	$(call report,guard-choice,results/guard-choice)
+	$(call report,macro,results/macro)
 	$(call report,ogl,results/quick/randomnas-* results/quick/gdas-* results/quick/*+ogl-*)
 	$(call report,projection-forgetting,results/projection-forgetting --effects)
 	$(call report,projection-ranking,results/projection-ranking --effects)
 	$(call report,quick,results/quick)
+	$(call report,standard,results/standard)
 	$(call report,tuned,results/tuned results/quick/randomnas-* results/quick/randomnas+ogl-seed* results/quick/randomnas+wpl-*)
 	$(call report,tuning,results/tuning --effects)
 

@@ -1,6 +1,7 @@
 """The supernet of any space that is built from ordinary modules."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from bench.spaces.space import Architecture, Shape, Space
 from bench.spaces.supernet import Supernet
 from methods.contract import Route, Watcher
+
+_TABLES = (OrderedDict, dict, set)
 
 
 @dataclass
@@ -34,11 +37,16 @@ class Choice(nn.Module):
         path, gates = self.routing.path, self.routing.gates and self.routing.gates[self.edge]
         if path is None:
             weighted = zip(cast(Tensor, gates).unbind(), self.options, strict=False)
-            return sum(gate * option(*inputs, **named) for gate, option in weighted)
+            # Each gets copies, since an operation may work in place.
+            return sum(gate * option(*map(_copied, inputs), **named) for gate, option in weighted)
         output = self.options[path[self.edge]](*inputs, **named)
         if not isinstance(gates, Tensor):
             return output
         return output * (gate := gates[path[self.edge]]) + (gates.sum() - gate)
+
+
+def _copied(value: Any) -> Any:
+    return value.clone() if isinstance(value, Tensor) else value
 
 
 class ModularSupernet(Supernet):
@@ -136,17 +144,26 @@ class ModularSupernet(Supernet):
             _forget_statistics(self.network)
 
     def extract(self, architecture: Architecture) -> nn.Module:
-        # The hooks point to the supernet, which must not be copied with them.
-        memo: dict[int, Any] = {id(self): self}
-        for module in self.network.modules():
+        copies: dict[int, Any] = {}
+
+        def prepare(module: nn.Module) -> None:
+            """A choice is copied as its chosen operation, and no module takes the supernet's hooks along."""
             if isinstance(module, Choice):
-                memo[id(module)] = copy.deepcopy(module.options[architecture[module.edge]], memo)
-        network = copy.deepcopy(self.network, memo)
-        for module in network.modules():
-            hooks = module._forward_pre_hooks
-            for key in [key for key, hook in hooks.items() if getattr(hook, "__name__", "") == "_keep_features"]:
-                del hooks[key]
-        return network
+                prepare(chosen := module.options[architecture[module.edge]])
+                copies[id(module)] = copy.deepcopy(chosen, copies)
+                return
+            # Most of a module's attributes are empty tables of hooks, which are slow to copy the general way.
+            copies.update(
+                {id(each): type(each)() for each in vars(module).values() if type(each) in _TABLES and not each}
+            )
+            hooks = {key: hook for key, hook in module._forward_pre_hooks.items() if hook != self._keep_features}
+            if len(hooks) < len(module._forward_pre_hooks):
+                copies[id(module._forward_pre_hooks)] = copy.deepcopy(OrderedDict(hooks), copies)
+            for child in module.children():
+                prepare(child)
+
+        prepare(self.network)
+        return copy.deepcopy(self.network, copies)
 
 
 @torch.no_grad()

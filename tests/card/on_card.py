@@ -32,6 +32,16 @@ def test_monitoring(recalibrated):
     require_the_cpus_values(runs.monitoring, parts_of("randomnas"), recalibrated=recalibrated)
 
 
+@pytest.mark.parametrize("method", ["gdas+di", "darts"])
+def test_a_space_of_ordinary_modules(method):
+    require_the_cpus_values(runs.in_macro, parts_of(method), paths=[EAGER])
+
+
+@pytest.mark.parametrize("name", ["synflow", "naswot", "jacov", "zico", "meco", "aznas"])
+def test_a_ranker(name):
+    runs.require_the_cpus_values("card", runs.ranking, parts_of(name), paths=[EAGER])
+
+
 def test_a_combination_with_logits_and_stacked_add_ons():
     require_the_cpus_values(runs.search, parts_of("gdas+muon+ogl"))
 

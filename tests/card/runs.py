@@ -7,12 +7,15 @@ import pytest
 import torch
 
 from bench.data.images import Images, Split
+from bench.measuring.fresh import FreshNetworks
 from bench.measuring.monitor import Monitor
 from bench.measuring.scoring import Scorer
 from bench.measuring.settings import MonitorSettings
+from bench.spaces.registry import load_space
 from bench.training.settings import EAGER, GpuSettings, NetworkSettings, TrainSettings
 from bench.training.trainer import Fixed, Trainer, Workload
 from methods.contract import Judge, Sampler
+from methods.ranking import RankerContext
 from methods.registry import load_method, load_part
 from tests.tiny import TRAINING_PARTS
 
@@ -41,10 +44,10 @@ def require_the_cpus_values(device, run, parts, paths=(EAGER, FAST), **options):
             assert found[name] == pytest.approx(values, rel=1e-7, abs=1e-9), (name, gpu)
 
 
-def new_trainer(parts, device, gpu, *, in_turns=False, steps=STEPS, dtype=torch.float64):
+def new_trainer(parts, device, gpu, *, in_turns=False, steps=STEPS, dtype=torch.float64, build=None):
     workload = Workload(IMAGES, torch.device(device), dtype)
     settings = TrainSettings(batch_size=6, steps=steps)
-    return Trainer(workload, NetworkSettings(channels=2), settings, parts, 0, in_turns=in_turns, gpu=gpu)
+    return Trainer(workload, NetworkSettings(channels=2), settings, parts, 0, build=build, in_turns=in_turns, gpu=gpu)
 
 
 def through_a_file(state):
@@ -105,3 +108,22 @@ def monitoring(parts, device, gpu, *, resume, recalibrated):
 def _state(trainer):
     weights = torch.cat([weight.detach().flatten() for weight in trainer.supernet.parameters()])
     return {"weights": weights.tolist(), **trainer.take_curves(), **trainer.costs()}
+
+
+def in_macro(parts, device, gpu, *, resume):
+    space = load_space("macro")
+    trainer = new_trainer(parts, device, gpu, build=space.supernet)
+    for _ in range(STEPS):
+        trainer = resumed(trainer, new_trainer(parts, device, gpu, build=space.supernet)) if resume else trainer
+        trainer.step()
+    batches = trainer.validation_feed.pixels.fixed_batches(12, 6)
+    (scores,) = Scorer(trainer.supernet, batches, batches[0].images, gpu).each(space.sequence()[1:2])
+    return trainer.take_curves() | {"loss": scores.loss}
+
+
+def ranking(parts, device, gpu, *, resume):
+    ((kind, settings),), pixels = parts, Workload(IMAGES, torch.device(device), torch.float64).train
+    context = RankerContext(None, lambda size: FreshNetworks(load_space(), pixels, 3, size, 0), None, None, None)
+    ranker = kind(context, kind.Settings(**kind.Settings.in_miniature(settings.model_dump())), np.random.default_rng(0))
+    score = ranker.score(CELLS[0])
+    return {"score": score if isinstance(score, tuple) else float(score)}

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import bench
 from bench.cli import app
 from bench.spaces import registry
+from bench.spaces.space import Shape
 from methods.errors import UserError
 from tests import tiny
 
@@ -113,6 +114,16 @@ def test_a_space_too_large_to_list_is_sampled(write, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             tiny.plan(method, OWN | changes)
+
+
+def test_an_operation_that_works_in_place_leaves_the_others_their_input(write):
+    write(
+        "nn.Identity(), conv(width, width, 1), conv(width, width, 3)",
+        "nn.Hardtanh(0, 0.1, inplace=True), nn.Identity(), nn.Tanh()",
+    )
+    supernet, images = registry.load_space(OWN["space.name"]).supernet(Shape(2)), torch.rand(4, 3, 8, 8)
+    with torch.no_grad():
+        torch.testing.assert_close(supernet(images, torch.eye(3)[[1] * 4]), supernet(images, (1,) * 4))
 
 
 def test_dropout_and_a_view_work_and_measuring_changes_nothing(write, tmp_path):
