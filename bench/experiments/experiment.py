@@ -166,17 +166,16 @@ def _plug_in(part: str, folder: Path) -> str:
     return os.path.relpath(folder / Path(part).expanduser()) if ".py:" in part else part
 
 
+def _space(name: str, folder: Path) -> str:
+    place, _, attribute = name.rpartition(":")
+    if place.endswith(".py"):
+        return f"{(folder / Path(place).expanduser()).resolve()}:{attribute}"
+    return name if place else name.lower()
+
+
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(space := settings.get("space.name"), str):
-        file, _, name = space.strip().rpartition(":")
-        is_file = file.endswith(".py")
-        settings["space.name"] = (
-            f"{(folder / Path(file).expanduser()).resolve()}:{name}"
-            if is_file
-            else space.strip()
-            if file
-            else name.lower()
-        )
+        settings["space.name"] = _space(space.strip(), folder)
     for key, words in _PATHS.items():
         if isinstance(value := settings.get(key), str | Path):
             if str(value).lower() in words:

@@ -15,21 +15,17 @@ from methods.registry import LoadedPart
 
 def with_sequence(forget: dict[str, Any], space: Space, *, has_own_overlaps: bool) -> dict[str, Any]:
     """The `forget.*` settings with their architectures written out."""
+    given, edges = forget["cells"] or [], len(space.choices)
+    # Elsewhere lost leading zeros are put back, but a short entry here is more likely a slip.
+    if short := [each for each in given if each.isdigit() and len(each) != edges]:
+        raise UserError(f"{short[0][:80]!r} in forget.cells is not an architecture. Give {edges} digits, in quotes.")
     try:
-        cells = (
-            space.sequence() if forget["cells"] is None else [space.read(each, "digits") for each in forget["cells"]]
-        )
+        cells = [space.read(each, "digits") for each in given] or space.sequence()
     except UserError as error:
         raise UserError(f"forget.cells is not valid: {error}") from None
-    if any(
-        isinstance(each, str) and each.isdigit() and len(each) != len(space.choices) for each in forget["cells"] or ()
-    ):
-        raise UserError(
-            f"An entry of forget.cells is not an architecture. Give {len(space.choices)} digits, in quotes."
-        )
-    overlaps = [shared for shared in forget["overlaps"] if 0 <= shared <= len(space.choices)]
+    overlaps = [shared for shared in forget["overlaps"] if 0 <= shared <= edges]
     if has_own_overlaps and overlaps != forget["overlaps"]:
-        raise UserError(f"forget.overlaps must lie between 0 and {len(space.choices)}.")
+        raise UserError(f"forget.overlaps must lie between 0 and {edges}.")
     return forget | {"cells": list(map(space.format, cells)), "overlaps": overlaps}
 
 

@@ -4,20 +4,19 @@ import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bench.data.images import Images, describe, load_images
-from bench.data.table import find_table
 from bench.devices.hardware import native_precision, precision_warning, resolve_device
 from bench.experiments.experiment import TUNING_TRIALS, Experiment, layered
-from bench.experiments.fitting import require_meaning, require_working, with_sequence
+from bench.experiments.fitting import require_meaning, with_sequence
 from bench.experiments.listed import read_listed, require_scorable
 from bench.experiments.overrides import checked_tables, method_settings
 from bench.experiments.rehearsal import Rehearsal, ended_after, rehearse
 from bench.experiments.settings import later_defaults, require_known, resolve_section
+from bench.experiments.stages import Stages
 from bench.files import digest
 from bench.jobs.fingerprints import LOADED_HARNESS, fingerprints, first_sources, harness_digest, training_fingerprint
 from bench.jobs.job import sources_of
@@ -27,11 +26,8 @@ from bench.runs.settings import SPACE, Sections
 from bench.runs.spec import Kind, RunSpec, protocol_of
 from bench.runs.stored import StoredRuns
 from bench.spaces.registry import load_space
-from bench.spaces.space import Architecture, Shape, Space
+from bench.spaces.space import Architecture
 from bench.spaces.subsets import in_fixed_order
-from bench.spaces.table import Table
-from bench.training.settings import NetworkSettings
-from bench.training.trainer import shape_of
 from methods.errors import UserError
 from methods.method import only_picks
 from methods.registry import BUILT_IN, LoadedPart, is_uniform, load_method, load_part
@@ -47,18 +43,8 @@ _READS: dict[Kind, tuple[str, ...]] = {
 }
 
 
-@dataclass(frozen=True)
-class _Stage:
-    """What the runs of a plan share."""
-
-    space: Space
-    shape: Shape
-    images: Images
-    table: Table | None
-
-
 class Planner:
-    """Reads each set of images once, however many experiments it plans. `out` may hold runs that go on."""
+    """`out` may hold runs that go on."""
 
     def __init__(self, device: str = "auto", out: Path | None = None, deadline: float = math.inf) -> None:
         if harness_digest() != LOADED_HARNESS:
@@ -69,9 +55,7 @@ class Planner:
         """What the user should be told of the plans."""
         self._auto: str | None = None
         self._warned: set[str] = set()
-        self._images: dict[tuple[Any, ...], Images] = {}
-        self._tables: dict[tuple[Any, ...], Table | None] = {}
-        self._working: set[tuple[Space, Shape]] = set()
+        self._stages = Stages(self.notes, deadline)
         self._listed: dict[str, list[Architecture]] = {}
         self._rehearsals: dict[str, Rehearsal] = {}
 
@@ -85,7 +69,7 @@ class Planner:
         self.settle_precision([experiment], kind)
         shared = self._resolve(experiment.settings, kind, self._auto)
         configs = [self._config(experiment, parts, kind) for parts in methods]
-        stage = self._stage(shared, kind)
+        stage = self._stages.of(shared, kind)
         space, images, table = stage.space, stage.images, stage.table
         variants: list[dict[str, Any]] = [
             self._code(kind, parts, config) | {"tuning_trials": trials}
@@ -203,7 +187,7 @@ class Planner:
 
     def _code(self, kind: Kind, parts: list[LoadedPart], config: Sections) -> dict[str, Any]:
         """The fields of a spec that say what is run."""
-        name, stage = "+".join(part.name for part in parts), self._stage(config, kind)
+        name, stage = "+".join(part.name for part in parts), self._stages.of(config, kind)
         require_meaning(stage.space, stage.shape, parts, config)
         found, alters_network = fingerprints(kind, parts, config), False
         if parts and sources_of(stage.space, parts):
@@ -229,23 +213,6 @@ class Planner:
             "training": _training(kind, parts, config, found),
             "harness": LOADED_HARNESS,
         }
-
-    def _stage(self, config: Sections, kind: Kind) -> _Stage:
-        space, data = load_space(config[SPACE]["name"]), config["data"]
-        if (key := (data["name"], data["size"])) not in self._images:
-            self._images[key] = load_images(*key)
-            if (read := describe(self._images[key])) and read not in self.notes:
-                self.notes.append(read)
-        images = self._images[key]
-        shape = shape_of(NetworkSettings(**config["network"]), images)
-        if (space, shape) not in self._working:
-            with ended_after(self.deadline):
-                require_working(space, shape)
-            self._working.add((space, shape))
-        choice = data["table"] if kind in ("rank", "retrain") else "none"
-        if (space, key, choice) not in self._tables:
-            self._tables[space, key, choice] = find_table(images, choice, space)
-        return _Stage(space, shape, images, self._tables[space, key, choice])
 
 
 def _training(kind: Kind, parts: Sequence[LoadedPart], config: Sections, found: Mapping[str, str]) -> str | None:

@@ -96,9 +96,11 @@ def isolated(dtype: torch.dtype) -> Iterator[None]:
 def shrunk(config: Sections) -> Sections:
     """The shared settings that a miniature takes over, with its own sizes."""
     small = {section: values | _SIZES.get(section, {}) for section, values in config.items()}
+    space = load_space(config[SPACE]["name"])
     if "forget" in small:
-        space = load_space(config[SPACE]["name"])
         small["forget"]["cells"] = list(map(space.format, space.sequence()[:3]))
+    for section in small.keys() & {"train", "forget"} if space.amplifies_rounding else ():
+        small[section] |= {name: small[section][name] / 100 for name in ("lr", "final_lr")}
     return small
 
 
@@ -164,6 +166,8 @@ def run_miniature(kind: Kind, config: Sections, parts: Sequence[tuple[Any, Any]]
         values: list[Any] = [value for _, name, value in job.curves if name == "train_loss"]
         values += [outcome.metrics.get(name) for name in (("test_loss",) if kind == "retrain" else _METRICS)]
         columns = [outcome.scores.get(name, []) for name in ("score", "accuracy", "loss", "probe")]
+        if space.amplifies_rounding:
+            columns = [np.round(column, 3).tolist() for column in columns]
         # Scores span many orders of magnitude, and a sum would hide all but the largest.
         coarse = [column for name, column in outcome.scores.items() if rankers and name not in Scores._fields]
         values += [value for row in zip(*columns[bool(rankers) :], strict=True) for value in row]

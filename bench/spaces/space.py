@@ -76,6 +76,8 @@ class Space(ABC):
     drawing: ClassVar[Drawing | None] = None
     version: ClassVar[int] = 1
     """Of a built-in space. Raise it for a change that a run of a few steps would not show."""
+    amplifies_rounding: ClassVar[bool] = False
+    """Of a built-in space. Its fingerprints then take smaller steps and coarser scores, so that CPUs agree on them."""
 
     def __init__(self, name: str, source: str | None = None) -> None:
         """`name` loads it again, and `source` is the digest of a user's code."""

@@ -1,5 +1,9 @@
 import json
+import os
+import subprocess
+import sys
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +111,13 @@ def test_its_commands_work_from_a_table_to_a_report(workplace, in_process):
     # The digits have a table for the default space, which is no table for this one.
     with pytest.raises(UserError, match="for the space 'macro'"):
         tiny.plan(changes={"data.table": "runs/demo-truth/table.json"})
+
+
+def test_its_fingerprints_are_the_same_with_another_cpus_kernels():
+    code = f"from tests import tiny; print(tiny.plan('spos+ogl', {IN_MACRO})[0].id)"
+    plain = os.environ | {"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE"}
+    root = Path(__file__).parents[2]
+    other = subprocess.run(
+        [sys.executable, "-c", code], env=plain, cwd=root, capture_output=True, text=True, check=True
+    )
+    assert other.stdout.strip() == tiny.plan("spos+ogl", IN_MACRO)[0].id

@@ -28,6 +28,7 @@ class NasBenchMacro(Space):
     shape = Shape(channels=32)
     recipe: ClassVar = {"epochs": 50, "nesterov": False}
     channels_last = True
+    amplifies_rounding = True
     datasets = ("cifar10",)
 
     def build(self, choose: Choose, shape: Shape) -> "nn.Module":
