@@ -167,7 +167,7 @@ def run_miniature(kind: Kind, config: Sections, parts: Sequence[tuple[Any, Any]]
         values += [outcome.metrics.get(name) for name in (("test_loss",) if kind == "retrain" else _METRICS)]
         columns = [outcome.scores.get(name, []) for name in ("score", "accuracy", "loss", "probe")]
         if space.amplifies_rounding:
-            columns = [np.round(column, 3).tolist() for column in columns]
+            columns = [[value and round(value, 3) for value in column] for column in columns]
         # Scores span many orders of magnitude, and a sum would hide all but the largest.
         coarse = [column for name, column in outcome.scores.items() if rankers and name not in Scores._fields]
         values += [value for row in zip(*columns[bool(rankers) :], strict=True) for value in row]
