@@ -34,9 +34,8 @@ def _installed() -> tuple[str | None, str | None]:
         package = distribution("ogl-bench")
     except PackageNotFoundError:
         return None, None
-    return package.version, json.loads(package.read_text("direct_url.json") or "{}").get("vcs_info", {}).get(
-        "commit_id"
-    )
+    origin = json.loads(package.read_text("direct_url.json") or "{}")
+    return package.version, origin.get("vcs_info", {}).get("commit_id")
 
 
 def _checkout_commit() -> str | None:

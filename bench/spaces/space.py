@@ -191,8 +191,11 @@ class Space(ABC):
     def read(self, value: object, encoding: str | None = None) -> Architecture:
         """As `parse`, and also as other tools write it: here, as the operations' numbers."""
         self.check_encoding(encoding)
-        if not _NUMBERS.fullmatch(bare := _WRAPPING.sub(" ", str(value)).strip()):
+        try:
             return self.parse(str(value))
+        except UserError:
+            if not _NUMBERS.fullmatch(bare := _WRAPPING.sub(" ", str(value)).strip()):
+                raise
         numbers: Sequence[str] = [number.partition(".")[0] for number in bare.split()]
         if len(numbers) == 1 and len(self.choices) > 1:
             # A spreadsheet drops leading zeros.

@@ -103,6 +103,11 @@ def test_a_module_or_an_entry_point_names_it_too(write, monkeypatch):
         tiny.plan(changes={"space.name": "marco"})
 
 
+def test_its_own_text_wins_over_the_numbers_of_operations(write):
+    write('[["skip", "conv1", "conv3"]] * 4', '[["1", "0", "2"]]')
+    assert registry.load_space(OWN["space.name"]).read("1") == (0,)
+
+
 def test_a_space_too_large_to_list_is_sampled(write, tmp_path):
     write("4", "40")
     result, folder = tiny.run(tmp_path, "spos", OWN | {"spos.generations": 2, "spos.population": 3, "train.steps": 2})
