@@ -72,7 +72,7 @@ def table_note(table: TableRecord, space_name: str, data_name: str) -> Paragraph
     if space_name == DEFAULT and not table.is_nas_bench_201:
         text.append(" This is not the NAS-Bench-201 table.")
         if data_name == "digits":
-            text += [" For that, run ", Code("oglbench run quick"), "."]
+            text += [" For that, run ", Code("oglbench run standard"), "."]
     return Paragraph(text)
 
 

@@ -200,7 +200,7 @@ def test_the_report_names_failures_collapses_and_damage(tmp_path):
 def test_another_table_is_never_taken_for_nas_bench_201(tmp_path, data, official, warned, sent_on):
     fields = {"data": {"name": data, "digest": "0"}, "table": TABLE | {"is_nas_bench_201": official}}
     text = markdown(tmp_path, results("randomnas", [0.3], **fields))
-    assert ("not the NAS-Bench-201 table" in text, "`oglbench run quick`" in text) == (warned, sent_on)
+    assert ("not the NAS-Bench-201 table" in text, "`oglbench run standard`" in text) == (warned, sent_on)
 
 
 def test_without_a_table_the_pick_and_forgetting_are_reported(tmp_path):
