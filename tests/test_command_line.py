@@ -49,7 +49,9 @@ def test_a_nan_fails_its_run_and_the_others_reach_the_leaderboard(tmp_path):
     assert "nan" in failed["error"]
     leaderboard = (tmp_path / "runs/demo/leaderboard.md").read_text()
     assert f"{finished['metrics']['kendall_tau']:.3f}" in leaderboard
-    assert all(words in leaderboard for words in ("failed", "NAS-Bench-201", "oglbench run standard", "parameter count"))
+    assert all(
+        words in leaderboard for words in ("failed", "NAS-Bench-201", "oglbench run standard", "parameter count")
+    )
     assert list((tmp_path / "runs/demo").glob("*.png"))
 
 
