@@ -18,7 +18,7 @@ class SynFlow(Ranker):
         for module in network.modules():
             module.training = False
             if isinstance(module, _BatchNorm):
-                module.forward = _unchanged  # type: ignore[method-assign]
+                module.forward = _unchanged  # type: ignore[method-assign, assignment]
                 continue
             for weight in module.parameters(recurse=False):
                 # In float64, convolutions are quickest in the plain layout.
