@@ -14,18 +14,14 @@ class SynFlow(Ranker):
     Settings = NetworkSettings
 
     def score(self, path: Path) -> float:
-        network, weights = self.networks.build(path), []
+        network = self.networks.build(path).double().eval()
         for module in network.modules():
-            module.training = False
             if isinstance(module, _BatchNorm):
                 module.forward = _unchanged  # type: ignore[method-assign, assignment]
-                continue
-            for weight in module.parameters(recurse=False):
-                # In float64, convolutions are quickest in the plain layout.
-                weight.data = weight.data.to(torch.float64, memory_format=torch.contiguous_format).abs_()
-                weights += [weight] * (weight.dim() > 1)
-        ones = torch.ones(self.networks.batch(1).images.shape, dtype=torch.float64, device=weights[0].device)
-        flow = network.double()(ones).sum()
+        weights = [weight for weight in network.parameters() if weight.dim() > 1]
+        for weight in network.parameters():
+            weight.detach().abs_()
+        flow = network(torch.ones_like(self.networks.batch(1).images, dtype=torch.float64)).sum()
         slopes = torch.autograd.grad(flow, weights, materialize_grads=True)
         return sum((weight.detach() * slope).abs().sum().item() for weight, slope in zip(weights, slopes, strict=True))
 

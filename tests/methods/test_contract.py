@@ -98,7 +98,7 @@ def test_a_sampler_draws_what_it_declares(name):
     routes = start(name).sampler.draw()
     kind = "a mixture" if torch.is_tensor(routes[0]) else "one path" if len(routes) == 1 else "several paths"
     assert kind == PARTS[name].trains
-    assert PARTS[name].uniform == same(history(name).end, history("randomnas").end)
+    assert PARTS[name].uniform == same(*(history(each).end["supernet"] for each in (name, "randomnas")))
 
 
 @pytest.mark.parametrize("name", ADD_ONS)
