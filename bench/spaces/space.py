@@ -34,6 +34,11 @@ _WRAPPING = re.compile(r"""np\.\w+|array|tensor|[][()'",]""")
 _NUMBERS = re.compile(r"\d+(\.0*)?(\s+\d+(\.0*)?)*", re.ASCII)
 
 
+def unwrapped(value: object) -> str:
+    """As it prints, without the brackets, quotes and commas of a list, an array or a tensor."""
+    return _WRAPPING.sub(" ", str(value)).strip()
+
+
 class Shape(NamedTuple):
     """The size of a network: `network.channels` and `network.cells`, and what its images decide."""
 
@@ -194,7 +199,7 @@ class Space(ABC):
         try:
             return self.parse(str(value))
         except UserError:
-            if not _NUMBERS.fullmatch(bare := _WRAPPING.sub(" ", str(value)).strip()):
+            if not _NUMBERS.fullmatch(bare := unwrapped(value)):
                 raise
         numbers: Sequence[str] = [number.partition(".")[0] for number in bare.split()]
         if len(numbers) == 1 and len(self.choices) > 1:
@@ -206,7 +211,7 @@ class Space(ABC):
 
     def resembles(self, value: object) -> bool:
         """Whether this is written as architectures are, rightly or not, and so is no name of a column."""
-        return "|" in str(value) or bool(_NUMBERS.fullmatch(_WRAPPING.sub(" ", str(value)).strip()))
+        return "|" in str(value) or bool(_NUMBERS.fullmatch(unwrapped(value)))
 
     def in_order(self, encoding: str) -> Sequence[Architecture] | None:
         """Every architecture, from the encoding's smallest number to its largest."""

@@ -19,7 +19,7 @@ from bench.spaces.nb201.architecture import (
     parse,
     to_string,
 )
-from bench.spaces.space import EncodingNeededError
+from bench.spaces.space import EncodingNeededError, unwrapped
 from methods.errors import UserError, suggest
 
 _NASLIB_OPERATIONS = (SKIP, NONE, CONV3, CONV1, POOL)
@@ -37,7 +37,6 @@ _STRUCTURE = re.compile(r"structure\(4 nodes with (.*)\)")
 _NAMED_EDGE = re.compile(r"""(\d+)_(\d+)['"]?\s*:\s*['"]?(\w+)""")
 # A column of integers with a gap comes back from pandas as 6111.0. But 6.000 may be six thousand.
 _WHOLE = re.compile(r"(\d+)(?:\.(?!000$)0*)?", re.ASCII)
-_WRAPPING = re.compile(r"""np\.\w+|array|tensor|[][()'",]""")
 _LIST = re.compile(r"\d+(?:\.0*)?(?:\s+\d+(?:\.0*)?)+", re.ASCII)
 
 
@@ -51,7 +50,7 @@ def read_cell(value: object, encoding: str | None = None) -> Architecture:
         return parse(structure[1] if structure else text)
     if edges := _NAMED_EDGE.findall(text.lower()):
         return _from_named_edges(text, edges)
-    bare = _WRAPPING.sub(" ", text).strip()
+    bare = unwrapped(text)
     if whole := _WHOLE.fullmatch(bare):
         return _from_whole_number(whole[1], encoding)
     if not _LIST.fullmatch(bare):
@@ -68,7 +67,7 @@ def read_cell(value: object, encoding: str | None = None) -> Architecture:
 def resembles_cell(value: object) -> bool:
     """Whether this is written as cells are, rightly or not, and so is no name of a column or a data set."""
     text = str(value)
-    bare = _WRAPPING.sub(" ", text).strip()
+    bare = unwrapped(text)
     return "~" in text or any((_NAMED_EDGE.search(text), _WHOLE.fullmatch(bare), _LIST.fullmatch(bare)))
 
 
