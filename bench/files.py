@@ -1,14 +1,17 @@
-"""Writes that a crash or a full disk cannot leave half done, and digests of content."""
+"""Writes that a crash or a full disk cannot leave half done, reading TOML, and digests of content."""
 
 import hashlib
 import itertools
 import json
 import os
+import tomllib
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+from methods.errors import UserError
 
 
 @contextmanager
@@ -33,6 +36,15 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, document: Any) -> None:
     write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}. Mend that line; text values need quotes.") from None
 
 
 def set_aside(paths: Sequence[Path], why: str) -> str:

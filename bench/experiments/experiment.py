@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bench.data.images import NAMES as DATA_NAMES
+from bench.files import read_toml
 from bench.runs.settings import flatten
 from methods.errors import UserError, suggest
 
@@ -34,6 +35,8 @@ class Experiment:
     """The methods that the file, and those that it extends, name."""
     folder: Path = Path()
     """That of the file."""
+    bundled: str = ""
+    """The bundled experiment that this one is, or else the nearest that it extends."""
 
     def updated(
         self,
@@ -69,12 +72,7 @@ def load_experiment(source: str | Path, _within: tuple[Path, ...] = ()) -> Exper
         )
     if path in _within:
         raise UserError(f"{path} extends itself. Remove one `extends`.")
-    try:
-        document = _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not valid TOML: {error}. Mend that line; text values need quotes.") from None
+    document = _lower_keys(read_toml(path))
     if not document:
         raise UserError(f'{path} is empty. An experiment needs at least a line such as: extends = "quick"')
 
@@ -101,6 +99,7 @@ def load_experiment(source: str | Path, _within: tuple[Path, ...] = ()) -> Exper
         ablation=top.get("ablation", experiment.ablation),
         listed=(*experiment.listed, *experiment.methods),
         folder=path.parent,
+        bundled=path.stem if path.parent == BUNDLED else base.bundled,
     )
 
 
