@@ -11,6 +11,7 @@ from methods.registry import BUILT_IN
 from tests.tiny import TINY
 
 SET_TINY = [f"--set={key}={value}" for key, value in TINY.items() if key != "data.table"]
+ONE_RUN = ["run", "demo", "--methods=randomnas", "--seeds=0", "--device=cpu", "--no-mlflow", *SET_TINY]
 
 POISON = """
 from methods import AddOn
@@ -80,6 +81,13 @@ def test_an_exit_while_a_plug_ins_settings_are_checked_is_an_error(oglbench, tmp
     (tmp_path / "leaves.py").write_text(source + "  def model_post_init(self, context): sys.exit()")
     status, _, errors = oglbench("run", "demo", "--methods=randomnas+leaves.py:Leaves")
     assert (status, "sys.exit" in errors) == (2, True)
+
+
+def test_a_run_shows_the_classes_and_counts_that_it_read(oglbench, in_process):
+    np.savez("mine.npz", x=np.random.default_rng(0).integers(256, size=(200, 8, 8, 3)), y=np.arange(200) % 2)
+    status, _, errors = oglbench(*ONE_RUN, "--set=data.name=mine.npz")
+    assert status == 0
+    assert "Read 2 classes: 0 (100), 1 (100).\nImages: 120 train, 40 valid, 40 test." in errors
 
 
 def test_list_shows_each_method_and_setting(oglbench):

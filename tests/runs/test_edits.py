@@ -66,9 +66,10 @@ def test_an_edit_to_any_file_of_a_plug_in_makes_a_new_run_and_row(started, capsy
     assert sorted(bench.report("out").seeds) == [1, 2]
 
 
-def test_a_comment_keeps_the_run_and_the_command_says_that_it_is_reused(started, capsys):
+@pytest.mark.parametrize("name", ["helper.py", "mine.py"])
+def test_a_comment_keeps_the_run_and_the_command_says_that_it_is_reused(started, capsys, name):
     run(MINE)
-    rewrite("helper.py", "FACTOR", '"""Why."""\n# How.\nFACTOR')
+    Path(name).write_text(f'"""Why."""\n# How.\n{FILES[name]}')
     run(MINE)
     assert (len(started), "reused" in capsys.readouterr().err) == (1, True)
 

@@ -8,6 +8,7 @@ import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import optuna
 import pytest
@@ -156,6 +157,14 @@ def test_the_summary_names_a_trial_before_its_run_starts(tune, tiny, formula):
     ]
     (study,) = summary(tiny["out"])
     assert (study["method"], study["metrics"][f"best_{TAU}"]) == ("randomnas", frame[TAU].max())
+
+
+@pytest.mark.parametrize("fault", ["CUDA error: CUDA-capable device(s) is/are busy or unavailable", "std::bad_alloc"])
+def test_a_busy_card_or_a_lack_of_memory_costs_no_trial(tune, in_process, monkeypatch, fault):
+    with monkeypatch.context() as patch:
+        patch.setattr("bench.running.execute.peak_resident_bytes", Mock(side_effect=RuntimeError(fault)))
+        tune(1)
+    assert list(tune(1)["state"]) == ["complete"]
 
 
 def test_a_full_disk_costs_no_trial(command, formula):

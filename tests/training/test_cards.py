@@ -8,7 +8,7 @@ import torch
 from bench.devices import cards, hardware
 from bench.devices.hardware import native_precision, precision_warning, resolve_device, usable_cards
 from methods.errors import UserError
-from tests.tiny import needs_gpu
+from tests.tiny import needs_gpu, plan
 from tests.training.pretend import pretend_cards
 
 SCRIPTED_TORCH = """
@@ -134,6 +134,12 @@ def test_bf16_on_a_cpu_that_lacks_it_is_warned_of(native, monkeypatch):
     monkeypatch.setattr(hardware, "CPU_HAS_BF16", native)
     warned = [name for name in ("auto", *hardware.DTYPES) if "precision=fp32" in (precision_warning("cpu", name) or "")]
     assert warned == ([] if native else ["bf16"])
+
+
+def test_planning_gives_that_warning_once(monkeypatch, caplog):
+    monkeypatch.setattr(hardware, "CPU_HAS_BF16", False)
+    plan("randomnas,spos", {"train.precision": "bf16"})
+    assert caplog.text.count("no native bf16") == 1
 
 
 @pytest.mark.parametrize("name", ["cuda:", "cuda:-1", "cuda:01", "cuda:١", "gpu"])
