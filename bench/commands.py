@@ -8,6 +8,7 @@ from bench.data.images import load_images
 from bench.data.trained import SavedTable, TrainedTable
 from bench.experiments.experiment import Experiment, load_experiment
 from bench.jobs.settings import Config
+from bench.reports.published import notes_before_training
 from bench.running.options import Options
 from bench.running.runner import Runner
 from bench.runs import folder as files
@@ -47,6 +48,7 @@ def run_experiment(
         return run_within(experiment, options, kind, goal)
     runner = Runner(options)
     specs = runner.planner.plan(experiment, kind)
+    runner.planner.notes += notes_before_training(experiment.bundled, specs)
     with runner:
         return runner.run(specs), {}
 

@@ -36,6 +36,8 @@ class SearchSpace:
     """The number of operations on each edge."""
     size: Callable[[Path], int]
     """The parameter count of an architecture."""
+    independent: ClassVar[bool] = True
+    """Whether any choice of one operation for each edge is an architecture."""
 
     def sample(self, rng: np.random.Generator) -> Path:
         return tuple(rng.integers(self.choices).tolist())
@@ -52,9 +54,18 @@ class SearchSpace:
         changes = ((edge, other) for edge, count in enumerate(self.choices) for other in range(count))
         return [(*path[:edge], other, *path[edge + 1 :]) for edge, other in changes if other != path[edge]]
 
+    def unlike(self, path: Path, rng: np.random.Generator) -> Path:
+        """A random one that shares no operation with it, wherever an edge has a choice."""
+        choices = np.array(self.choices)
+        return tuple(((path + rng.integers(1, np.maximum(choices, 2))) % choices).tolist())
+
     def derive(self, gates: Tensor) -> Path:
-        """The architecture that a matrix of gates or logits stands for."""
+        """The architecture that a matrix of gates stands for."""
         return tuple(gates.argmax(1).tolist())
+
+    def edges_of(self, path: Path) -> Sequence[int]:
+        """Those whose operations describe the architecture."""
+        return range(len(path))
 
     @property
     def mask(self) -> Tensor:
@@ -149,11 +160,14 @@ class Declared:
     """Forward and backward passes for each step, in words."""
     version: ClassVar[int] = 1
     """Of a built-in part. Raise it for a change that a run of a few steps would not show, to retire the stored runs."""
+    by_edge: ClassVar[bool] = False
+    """Whether it makes architectures one edge at a time, and not through the space."""
 
     @classmethod
     def objection(cls, space: SearchSpace) -> str | None:
         """Why the part has no meaning in this space, if so. It is then refused before any training."""
-        return None
+        is_refused = cls.by_edge and not space.independent
+        return "it chooses each edge by itself, and here the edges depend on each other" if is_refused else None
 
 
 class Part(Declared):

@@ -23,7 +23,18 @@ from methods.contract import (
 )
 from methods.state import StateCodec, modules_and_weights, tensor_bytes
 
-_BESIDE_TRAINING = ("pick", "learned_gates", "objection", "Settings", "section", "paper", "passes", "suits", "version")
+_BESIDE_TRAINING = (
+    "pick",
+    "learned_gates",
+    "objection",
+    "by_edge",
+    "Settings",
+    "section",
+    "paper",
+    "passes",
+    "suits",
+    "version",
+)
 
 
 def section_of(part: type[Declared]) -> str:

@@ -9,6 +9,8 @@ from methods.settings import Settings, setting
 
 _TRIES_PER_CHILD = 10
 _CLIMBS = 5
+_MOST_NEIGHBOURS = 1000
+"""The climbs end once they have looked at this many, which only a vast space takes."""
 
 
 class RandomPickSettings(Settings):
@@ -36,11 +38,13 @@ def climb(starts: Sequence[Path], space: SearchSpace, judge: Judge) -> Path:
     """From each of the best few starts, move to the best neighbour until none is better."""
     if judge.candidates is not None:
         return best_of(judge.candidates, judge)
-    summits = []
+    summits, seen = [], set[Path]()
     for at in np.argsort(-judge.score(starts), kind="stable")[:_CLIMBS]:
         path = starts[at]
-        while (best := best_of([path, *space.neighbours(path)], judge)) != path:
-            path = best
+        while len(seen) < _MOST_NEIGHBOURS:
+            seen.update(around := [path, *space.neighbours(path)])
+            if (path := best_of(around, judge)) == around[0]:
+                break
         summits.append(path)
     return best_of(summits, judge)
 

@@ -40,7 +40,7 @@ def test_the_folders_of_the_harness_form_no_cycle():
 
 
 def test_only_its_own_folder_knows_a_built_in_space():
-    words = {"nb201": "nor_conv|skip_connect|avg_pool_3x3|~0", "macro": "mb3_k3|mb6_k5"}
+    words = {"nb201": "nor_conv|~0", "macro": "mb3_k3|mb6_k5", "darts": "sep_conv|dil_conv|normal_concat"}
     assert words.keys() == SPACES.keys()
     for name, pattern in words.items():
         sources = (file for package in ("bench", "methods", "ogl") for file in (ROOT / package).rglob("*.py"))

@@ -1,12 +1,14 @@
 """Whether a space suits the experiment's settings and methods."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 from bench.jobs.miniature import isolated
 from bench.runs.settings import Sections
+from bench.runs.spec import Kind
+from bench.spaces.drop_path import DropPath
 from bench.spaces.space import Shape, Space
 from methods.errors import UserError
 from methods.loading import printing_to_stderr
@@ -23,9 +25,10 @@ def with_sequence(forget: dict[str, Any], space: Space, *, has_own_overlaps: boo
         cells = [space.read(each, "digits") for each in given] or space.sequence()
     except UserError as error:
         raise UserError(f"forget.cells is not valid: {error}") from None
-    overlaps = [shared for shared in forget["overlaps"] if 0 <= shared <= edges]
+    most = len(space.rules(space.shape).edges_of(cells[0]))
+    overlaps = [shared for shared in forget["overlaps"] if 0 <= shared <= most]
     if has_own_overlaps and overlaps != forget["overlaps"]:
-        raise UserError(f"forget.overlaps must lie between 0 and {edges}.")
+        raise UserError(f"forget.overlaps must lie between 0 and {most}.")
     return forget | {"cells": list(map(space.format, cells)), "overlaps": overlaps}
 
 
@@ -36,6 +39,19 @@ def require_meaning(space: Space, shape: Shape, parts: Sequence[LoadedPart], con
     is_smoothed = "smoothed" in config or config.get("evaluation", {}).get("score") == "smoothed"
     if is_smoothed and space.all is None:
         raise UserError(f"{space.title} is too large for the smoothed score. Choose another score.")
+
+
+def require_regularisers(space: Space, shape: Shape, train: Mapping[str, Any], kind: Kind) -> None:
+    if not (asked := [name for name in ("drop_path", "auxiliary") if train[name]]):
+        return
+    if kind != "retrain":
+        raise UserError(f"Only `oglbench retrain` reads train.{asked[0]}. Leave it out.")
+    with torch.device("meta"):
+        network = space.network(space.sequence()[0], shape)
+        if train["auxiliary"]:
+            space.auxiliary_head(network, shape)
+    if train["drop_path"] and not any(isinstance(module, DropPath) for module in network.modules()):
+        raise UserError(f"The networks of {space.title} have no drop-path. Set train.drop_path=0.")
 
 
 def require_working(space: Space, shape: Shape) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from bench.devices.hardware import native_precision, precision_warning, resolve_device
 from bench.experiments.experiment import TUNING_TRIALS, Experiment, layered
-from bench.experiments.fitting import require_meaning, with_sequence
+from bench.experiments.fitting import require_meaning, require_regularisers, with_sequence
 from bench.experiments.listed import read_listed, require_scorable
 from bench.experiments.overrides import checked_tables, method_settings
 from bench.experiments.rehearsal import Rehearsal, ended_after, rehearse
@@ -189,6 +189,7 @@ class Planner:
         """The fields of a spec that say what is run."""
         name, stage = "+".join(part.name for part in parts), self._stages.of(config, kind)
         require_meaning(stage.space, stage.shape, parts, config)
+        require_regularisers(stage.space, stage.shape, config["train"], kind)
         found, alters_network = fingerprints(kind, parts, config), False
         if parts and sources_of(stage.space, parts):
             own = ([part.locator, part.source, config[part.section]] for part in parts)

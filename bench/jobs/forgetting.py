@@ -16,7 +16,8 @@ from bench.training.trainer import Fixed, Parts, Trainer
 
 def rival(space: Space, cell: Architecture, shared: int) -> Architecture:
     """Keeps the first `shared` operations, and swaps each other one for its like."""
-    return tuple(each if edge < shared else space.counterpart(edge, each) for edge, each in enumerate(cell))
+    swapped = space.rules(space.shape).edges_of(cell)[shared:]
+    return tuple(space.counterpart(edge, each) if edge in swapped else each for edge, each in enumerate(cell))
 
 
 class ForgettingJob(Job):

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
-from itertools import cycle
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from bench.runs.settings import SPACE, Sections
 from bench.runs.spec import Kind, RunSpec
 from bench.spaces.registry import load_space
 from bench.spaces.space import Architecture, Shape, Space
+from bench.spaces.subsets import in_fixed_order
 from bench.spaces.table import Table
 from bench.training import randomness
 from bench.training.batches import Pixels
@@ -73,7 +74,10 @@ def noise(shape: Shape = _SHAPE) -> Images:
 def _table(space: Space) -> Table:
     random = np.random.RandomState(0)
     accuracies = random.uniform(10, 90, (2, 60))
-    rows = [(space.all or ())[at] for at in random.permutation(space.count)[:60]]
+    if space.all:
+        rows = [space.all[at] for at in random.permutation(space.count)[:60]]
+    else:
+        rows = list(islice(in_fixed_order(space), 60))
     return Table.of("noise", space, {"noise": dict(zip(rows, accuracies.T.tolist(), strict=True))})
 
 
@@ -153,7 +157,7 @@ def run_miniature(kind: Kind, config: Sections, parts: Sequence[tuple[Any, Any]]
     """The checksum of a whole job: its losses, weights, scores, pick and metrics. `config` is already `shrunk`."""
     space = load_space(config[SPACE]["name"])
     alone = tuple(at % count for at, count in zip(cycle((3, 2, 4, 1, 0, 3)), space.choices))
-    cells = [space.format(alone)] if kind in ("truth", "retrain") else []
+    cells = [space.format(alone if space.holds(alone) else space.sequence()[0])] if kind in ("truth", "retrain") else []
     spec = RunSpec(kind, "", "", 0, "cpu", config, "", {}, None, architectures=cells)
     training, rankers = split_off_rankers(parts)
     with isolated(torch.float64):

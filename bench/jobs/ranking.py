@@ -16,12 +16,11 @@ from bench.jobs.supernet_training import SupernetTraining
 from bench.measuring.fresh import FreshNetworks
 from bench.measuring.inherited import Inherited
 from bench.measuring.rankers import Jury
-from bench.measuring.ranking import Metrics, kendall_tau, pick_metrics, rank_metrics
+from bench.measuring.ranking import kendall_tau, pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
 from bench.measuring.scoring import ScoreBook, Scores, oriented
 from bench.runs.spec import RunSpec
 from bench.spaces.space import Architecture, Space
-from bench.spaces.subsets import is_for_tuning
 from bench.training.batches import Pixels
 from bench.training.trainer import shape_of
 from methods.contract import Judge, Path
@@ -120,11 +119,14 @@ class RankingJob(Job):
             return checked(search(judge), self.space)
         return checked(self.trainer.method.pick(judge, search if self.jury else None), self.space)
 
+    def _candidates(self) -> list[Architecture] | None:
+        """A pick stays within a partial table, unless that is a published sample and the pick is to be retrained."""
+        known = self.table.known(self.dataset) if self.table and not self.table.is_for_reporting else []
+        return known if 0 < len(known) < self.space.count else None
+
     def _select(self, tick: Tick) -> dict[str, Any]:
         metrics: dict[str, float] = self.trainer.costs() if self.training else dict(_UNTRAINED)
-        known = self.table.known(self.dataset) if self.table else []
-        is_partial = 0 < len(known) < self.space.count
-        pick = self._pick(Judge(partial(self._opinion, tick=tick), known if is_partial else None))
+        pick = self._pick(Judge(partial(self._opinion, tick=tick), self._candidates()))
         if self.training:
             self._follow_weights()
             self.inherited.progress = partial(tick, "picking")
@@ -153,13 +155,11 @@ class RankingJob(Job):
         }
         if self.is_tuning:
             return Outcome({f"valid_{name}": value for name, value in ranking.items()} | metrics, fields, scores)
-        ranking |= self._never_tuned_on(ranked, self.truth) | pick_metrics(selection["pick"], self.table)
+        reported = np.array([not self.table.is_for_tuning(each) for each in self.architectures])
+        ranking["kendall_tau_reporting"] = kendall_tau(ranked[reported], self.truth[reported])
+        ranking |= pick_metrics(selection["pick"], self.table)
         fields["references"] = reference_rows(self.architectures, self.table, self.dataset)
         return Outcome(ranking | metrics, fields, scores)
-
-    def _never_tuned_on(self, ranked: np.ndarray, truth: np.ndarray) -> Metrics:
-        reported = np.array([not is_for_tuning(self.space, each) for each in self.architectures])
-        return {"kendall_tau_reporting": kendall_tau(ranked[reported], truth[reported])}
 
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict() | {"selection": self.selection}

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,27 +13,28 @@ from bench.jobs.job import CURVE_POINTS, Inputs, Job, Outcome, Pulse, Tick
 from bench.measuring.monitor import spread
 from bench.measuring.scoring import Scorer
 from bench.runs.spec import RunSpec
-from bench.spaces.modular import ModularSupernet
+from bench.spaces.space import Space
+from bench.spaces.standalone import Standalone
 from bench.training.batches import Pixels
+from bench.training.regularisers import Regularisers
 from bench.training.trainer import Fixed, Trainer
 
 _TEST_BATCH = 256
 _VALIDATES_ON_TRAINING_IMAGES = ("cifar10",)
 """Its search holds half of the training images back, and the benchmarks' test accuracies come from all of them."""
+_VALIDATES_ON_TEST_IMAGES = ("cifar100", "imagenet16")
+"""Papers test on all of those, unless a table that tested on half of them is to be matched."""
 
 
 class RetrainingJob(Job):
     def __init__(self, spec: RunSpec, inputs: Inputs, pulse: Pulse = lambda: None) -> None:
-        super().__init__(spec, replace(inputs, images=_with_all_training_images(inputs.images)), pulse)
+        super().__init__(spec, replace(inputs, images=_with_all_images(inputs.images, inputs.space)), pulse)
         self.table, self.architecture = inputs.table, self.space.parse(spec.architectures[0])
-        self.trainer = Trainer(
-            self.workload,
-            self.config.network,
-            self.config.train,
-            [(Fixed, self.architecture)],
-            spec.seed,
-            build=lambda shape, seed: ModularSupernet(self.space, shape, seed, alone=self.architecture),
-        )
+        train = self.config.train
+        parts: list[Any] = [(Fixed, self.architecture)]
+        parts += [(Regularisers, train)] if train.drop_path or train.auxiliary else []
+        build = partial(Standalone, self.space, architecture=self.architecture, auxiliary=train.auxiliary > 0)
+        self.trainer = Trainer(self.workload, self.config.network, train, parts, spec.seed, build=build)
 
     def run(self, tick: Tick) -> Outcome:
         context, workload = self.trainer.context, self.workload
@@ -51,7 +53,7 @@ class RetrainingJob(Job):
             "test_accuracy": scores.accuracy,
             "test_loss": scores.loss,
             "table_test_accuracy": self._listed_accuracy(),
-            "parameters": sum(map(torch.numel, self.trainer.supernet.parameters())),
+            "parameters": sum(map(torch.numel, cast(Standalone, self.trainer.supernet).network.parameters())),
             "steps": context.step,
         }
         return Outcome(metrics, {"selected": self.spec.architectures[0]})
@@ -70,8 +72,13 @@ class RetrainingJob(Job):
         self.trainer.load_state_dict(state["trainer"])
 
 
-def _with_all_training_images(images: Images) -> Images:
-    if images.name not in _VALIDATES_ON_TRAINING_IMAGES:
-        return images
-    train, valid = images.train, images.valid
-    return replace(images, train=Split(np.r_[train.images, valid.images], np.r_[train.labels, valid.labels]))
+def _with_all_images(images: Images, space: Space) -> Images:
+    if images.name in _VALIDATES_ON_TRAINING_IMAGES:
+        return replace(images, train=_joined(images.train, images.valid))
+    if images.name in _VALIDATES_ON_TEST_IMAGES and images.name not in space.datasets:
+        return replace(images, test=_joined(images.test, images.valid))
+    return images
+
+
+def _joined(first: Split, second: Split) -> Split:
+    return Split(np.r_[first.images, second.images], np.r_[first.labels, second.labels])

@@ -1,5 +1,6 @@
 """Which architectures a run scores. They are the same for every method and seed."""
 
+from functools import partial
 from itertools import islice
 
 from bench.measuring.settings import EvaluationSettings
@@ -15,12 +16,14 @@ def scored_architectures(
     wanted = evaluation.architectures if isinstance(evaluation.architectures, int) else space.count
     if table is None and min(wanted, space.count) > MOST_LISTED:
         raise UserError(f"At most {MOST_LISTED:,} architectures can be scored. Lower evaluation.architectures.")
+    if evaluation.split == "tuning" and table and table.is_for_reporting:
+        raise UserError(
+            f"The table '{table.name}' is too small to split, so nothing is tuned on it. "
+            "Tune in another space, or on a table from `oglbench truth`."
+        )
     ordered = in_fixed_order(space) if table is None else shuffled(space, table.known(dataset))
-    in_split = (
-        each
-        for each in ordered
-        if evaluation.split == "all" or is_for_tuning(space, each) == (evaluation.split == "tuning")
-    )
+    is_tuned = table.is_for_tuning if table else partial(is_for_tuning, space)
+    in_split = (each for each in ordered if evaluation.split in ("all", "tuning" if is_tuned(each) else "reporting"))
     if not (chosen := list(islice(in_split, min(wanted, MOST_LISTED)))):
         raise UserError(f"The table has no architecture in the {evaluation.split} split. Raise truth.architectures.")
     return chosen

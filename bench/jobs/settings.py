@@ -17,7 +17,7 @@ class DataSettings(Settings):
 
 
 class SpaceSettings(Settings):
-    name: str = setting(DEFAULT, "nb201, macro, or your own as FILE.py:CLASS")
+    name: str = setting(DEFAULT, "nb201, macro, darts, or your own as FILE.py:CLASS")
 
 
 class ForgetSettings(Settings):

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from bench.experiments.experiment import Experiment
 from bench.files import atomic_file
 from bench.networks.opening import FinishedRun, find_target, shape_for
-from bench.spaces.modular import ModularSupernet, take_statistics
+from bench.spaces.modular import take_statistics
 from bench.spaces.registry import DEFAULT, load_space
 from bench.spaces.space import Architecture, Shape
 from bench.spaces.supernet import Supernet
@@ -50,7 +50,7 @@ def _trained(run: FinishedRun, supernet: Supernet, architecture: Architecture) -
     workload = run.workload()
     about = {"mean": [each / 255 for each in workload.images.mean], "std": [each / 255 for each in workload.images.std]}
     if run.record.kind == "retrain":
-        return cast(ModularSupernet, supernet).extract(architecture), {"weights": "retrained", **about}
+        return supernet.extract(architecture), {"weights": "retrained", **about}
     batches = [
         batch.images.contiguous() for batch in workload.train.fixed_batches(_CALIBRATION_IMAGES, _CALIBRATION_BATCH)
     ]

@@ -20,9 +20,9 @@ from bench.runs import folder as files
 from bench.runs.checkpoint import DamagedCheckpointError, load_checkpoint
 from bench.runs.record import Record
 from bench.runs.settings import SPACE
-from bench.spaces.modular import ModularSupernet
 from bench.spaces.registry import DEFAULT, load_space
 from bench.spaces.space import Architecture, Shape, Space
+from bench.spaces.standalone import Standalone
 from bench.spaces.supernet import Supernet
 from bench.training.trainer import Trainer, Workload, shape_of
 from methods.errors import UserError, suggest
@@ -124,8 +124,11 @@ class FinishedRun:
         shape = (
             Shape(*trained["shape"]) if "shape" in trained else shape_of(self.config.network, self.workload().images)
         )
-        is_alone = self.record.kind == "retrain"
-        supernet = ModularSupernet(self.space, shape, 0, self.architecture) if is_alone else self.space.supernet(shape)
+        supernet = (
+            Standalone(self.space, shape, 0, architecture=self.architecture, auxiliary=self.config.train.auxiliary > 0)
+            if self.record.kind == "retrain"
+            else self.space.supernet(shape)
+        )
         if self.config.train.precision == "fp64":
             supernet.double()
         supernet.load_state_dict(trained["supernet"])

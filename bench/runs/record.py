@@ -28,6 +28,7 @@ class DataRecord(BaseModel):
 
 class TableRecord(DataRecord):
     is_nas_bench_201: bool
+    noise: str | None = None
 
 
 class OverlapRecord(BaseModel):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from bench.spaces.space import Architecture, Shape, Space
+from bench.spaces.space import Architecture, Choose, Shape, Space
 from bench.spaces.supernet import Supernet
 from methods.contract import Route, Watcher
 
@@ -50,25 +50,29 @@ def _copied(value: Any) -> Any:
 
 
 class ModularSupernet(Supernet):
-    def __init__(self, space: Space, shape: Shape, seed: int, alone: Architecture | None = None) -> None:
-        """With `alone` it holds that architecture's stand-alone network, which keeps its running statistics."""
+    def __init__(
+        self, space: Space, shape: Shape, seed: int, build: Callable[[Choose, Shape], nn.Module] | None = None
+    ) -> None:
+        """`build` takes the place of the space's own."""
         super().__init__(space, shape)
         self.routing = _Routing()
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.network = space.build(self._choose, shape) if alone is None else space.network(alone, shape)
+            self.network = (build or space.build)(self._choose, shape)
         if not isinstance(self.network, nn.Module):
             raise TypeError(f"build() must return an nn.Module, not {type(self.network).__name__}")
         if space.channels_last:
             self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if alone is None:
-            _forget_statistics(self.network)
-        self.operations = self._operations() if alone is None else {}
+        self._share_weights()
         self.convolutions = {each.weight: each for each in self.network.modules() if isinstance(each, nn.Conv2d)}
         for layer in self.network.modules():
             if isinstance(layer, nn.Linear) and layer.out_features == shape.classes:
                 layer.register_forward_pre_hook(self._keep_features)
         self.mark_as_built()
+
+    def _share_weights(self) -> None:
+        _forget_statistics(self.network)
+        self.operations = self._operations()
 
     def _choose(self, edge: int, options: Sequence[nn.Module]) -> nn.Module:
         choices, options = self.space.choices, list(options)

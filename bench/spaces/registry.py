@@ -17,6 +17,7 @@ STAND_IN = "macro"
 BUILT_IN = {
     "nb201": "bench.spaces.nb201.space:NasBench201",
     "macro": "bench.spaces.macro.space:NasBenchMacro",
+    "darts": "bench.spaces.darts.space:Darts",
 }
 MOST_EDGES = 10_000
 

@@ -56,9 +56,10 @@ class EncodingNeededError(UserError):
 
 class Drawing(Protocol):
     caption: str
+    width: float
 
     def draw(self, axes: "Axes", architecture: Architecture, left: float, top: float) -> None:
-        """Within three units to the right of that point, and one above it."""
+        """Within `width` units to the right of that point, and one above it."""
 
     def legend(self, axes: "Axes") -> dict[str, Any]:
         """A handle for each label."""
@@ -88,7 +89,6 @@ class Space(ABC):
         """`name` loads it again, and `source` is the digest of a user's code."""
         self.name, self.source = name, source
         self.choices = tuple(map(len, self.operations))
-        self.count = math.prod(self.choices)
         self._costs: dict[Shape, Costs] = {}
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -107,6 +107,10 @@ class Space(ABC):
         from bench.spaces.modular import ModularSupernet
 
         return ModularSupernet(self, shape, seed)
+
+    def auxiliary_head(self, network: "nn.Module", shape: Shape) -> tuple["nn.Module", "nn.Module"]:
+        """For `train.auxiliary`: a module of this stand-alone network, and a new classifier of its output."""
+        raise UserError(f"The networks of {self.title} have no auxiliary head. Set train.auxiliary=0.")
 
     def rules(self, shape: Shape) -> "SearchSpace":
         """The space as methods see it. Where choices depend on each other, return a subclass that knows how."""
@@ -130,6 +134,10 @@ class Space(ABC):
         return self._costs[shape]
 
     # Architectures
+
+    @cached_property
+    def count(self) -> int:
+        return math.prod(self.choices)
 
     @cached_property
     def all(self) -> Sequence[Architecture] | None:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bench.spaces.space import Architecture, Shape, Space
+from bench.spaces.subsets import is_for_tuning
 
 Accuracies = Mapping[Architecture, Sequence[float | None]]
 """Validation and test accuracy on one data set. The first is None throughout where there is none."""
@@ -30,6 +31,10 @@ class Table:
     is_nas_bench_201: bool = False
     trained_on: str | None = None
     """The digest of the images, for a table from `oglbench truth`."""
+    is_for_reporting: bool = False
+    """Whether it is too small to spare a tuning fifth."""
+    noise: str | None = None
+    """What a reader of any tau against it must know."""
 
     @classmethod
     def of(
@@ -68,6 +73,9 @@ class Table:
         """Without validation accuracies, only the split of the architectures keeps tuning and reporting apart."""
         return self.valid.get(dataset, self.test[dataset])
 
+    def is_for_tuning(self, architecture: Architecture) -> bool:
+        return not self.is_for_reporting and is_for_tuning(self.space, architecture)
+
     def known(self, dataset: str) -> list[Architecture]:
         return [self.rows[at] for at in np.flatnonzero(~np.isnan(self.test[dataset])).tolist()]
 
@@ -79,7 +87,8 @@ class Table:
         return np.array([self.space.size(self.space.live(each), self.shape) for each in architectures])
 
     def summary(self) -> dict[str, str | bool]:
-        return {"name": self.name, "digest": self.digest, "is_nas_bench_201": self.is_nas_bench_201}
+        about: dict[str, str | bool] = {"name": self.name, "digest": self.digest}
+        return about | {"is_nas_bench_201": self.is_nas_bench_201} | ({"noise": self.noise} if self.noise else {})
 
     @cached_property
     def _positions(self) -> dict[Architecture, int]:

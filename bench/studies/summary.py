@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from bench.reports.cells import GAP, count_cell, number_cell
 from bench.reports.document import Block, Bullets, Cell, Code, Document, Table
 from bench.reports.formats import markdown
 from bench.reports.metrics import TUNING_TAU
 from bench.reports.rows import brief
-from bench.reports.tables import GAP, count_cell, number_cell
 
 _ENDINGS = ("complete", "pruned", "failed")
 

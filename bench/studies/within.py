@@ -18,6 +18,7 @@ from bench.experiments.experiment import Experiment
 from bench.experiments.plan import MAX_RUNS
 from bench.files import write_json
 from bench.reports.metrics import FORGETTING, TAU
+from bench.reports.published import notes_before_training
 from bench.reports.rankings import DEFAULT_BASELINE, rank
 from bench.reports.records import COMPARED, WITHIN, Run, load_runs
 from bench.reports.rows import Row
@@ -47,6 +48,7 @@ def run_within(
         )
     if specs[0].config["evaluation"]["split"] == "tuning":
         raise UserError("--within is for the leaderboard, which tuning runs never enter. Change evaluation.split.")
+    runner.planner.notes += notes_before_training(experiment.bundled, specs)
     rounds = _Rounds(runner, specs, goal)
     with runner:
         rounds.run(experiment.seeds)

@@ -51,11 +51,24 @@ class Pixels:
         return [self.batch(part) for part in np.array_split(order, -(-len(order) // batch_size))]
 
 
+def _cut_out(images: Tensor, share: float, rng: np.random.Generator) -> None:
+    """The square's centre is uniform over the image, so part of it may lie outside (DeVries and Taylor 2017)."""
+    inside = []
+    for side in images.shape[2:]:
+        length = round(share * side)
+        offsets = np.arange(side) - (rng.integers(side, size=(len(images), 1)) - length // 2)
+        inside.append(torch.from_numpy((offsets >= 0) & (offsets < length)).to(images.device, non_blocking=True))
+    images.masked_fill_(inside[0][:, None, :, None] & inside[1][:, None, None, :], 0)
+
+
 class Feed:
     """Endless augmented batches. Each depends only on the seed, the purpose and its number."""
 
-    def __init__(self, pixels: Pixels, batch_size: int, seed: int, purpose: str, *, crop: bool = True) -> None:
+    def __init__(
+        self, pixels: Pixels, batch_size: int, seed: int, purpose: str, *, crop: bool = True, cutout: float = 0.0
+    ) -> None:
         self.pixels, self.seed, self.purpose, self.crop = pixels, seed, purpose, crop
+        self.cutout = cutout
         self.batch_size = min(batch_size, len(pixels))
         self.steps_per_epoch = len(pixels) // self.batch_size
         self.drawn = 0
@@ -81,7 +94,10 @@ class Feed:
             self.moves = torch.from_numpy(moves)
         self.drawn += 1
         part = slice(step * self.batch_size, (step + 1) * self.batch_size)
-        return self.pixels.batch(self.order[part], self.moves[part])
+        batch = self.pixels.batch(self.order[part], self.moves[part])
+        if self.cutout:
+            _cut_out(batch.images, self.cutout, stream(self.seed, f"{self.purpose} cutout", self.drawn))
+        return batch
 
     def state_dict(self) -> dict[str, Tensor | int]:
         return {"drawn": self.drawn, "order": torch.from_numpy(self.order), "moves": self.moves}

@@ -94,7 +94,9 @@ class Trainer:
             fused=True,
         )
         self.reset_momentum()
-        self.feed = Feed(workload.train, settings.batch_size, seed, "training", crop=settings.crop)
+        self.feed = Feed(
+            workload.train, settings.batch_size, seed, "training", crop=settings.crop, cutout=settings.cutout
+        )
         self.validation_feed = Feed(workload.valid, settings.batch_size, seed, "validation", crop=settings.crop)
         self.context = Context(
             self.supernet.rules,

@@ -40,6 +40,8 @@ class DYNAS(AddOn):
         if self.smallest == self.largest:
             return 1.0
         share = math.log(self.context.space.size(path) / self.smallest) / math.log(self.largest / self.smallest)
+        # GDAS's paths may hold more operations than an architecture can, or fewer.
+        share = min(max(share, 0), 1)
         return (1 - share) * self.settings.gamma + share / self.settings.gamma
 
     def share_of_rate(self, route: Route) -> float:
@@ -70,8 +72,8 @@ class DYNAS(AddOn):
 
 
 def _extreme(space: SearchSpace, best: Callable[..., Path]) -> Path:
-    """Each edge adds to the size on its own, so the smallest and largest path are found one edge at a time."""
-    path = (0,) * len(space.choices)
-    for edge, count in enumerate(space.choices):
-        path = best([(*path[:edge], operation, *path[edge + 1 :]) for operation in range(count)], key=space.size)
+    """Each operation adds to the size on its own, so a climb from any path ends at the smallest or the largest."""
+    path = space.derive(space.mask.float())
+    while (better := best([path, *space.neighbours(path)], key=space.size)) != path:
+        path = better
     return path

@@ -43,16 +43,13 @@ class NSAS(AddOn):
     def reweigh(self, terms: list[Term]) -> list[Term]:
         beta = self.settings.beta
         if self.settings.paths == "fresh":
-            self.archive = self._opposite_pair()
+            first = self.context.space.sample(self.rng)
+            self.archive = [first, self.context.space.unlike(first, self.rng)]
         if not self.archive or not beta:
             return terms
         each = beta * sum(term.weight for term in terms) / len(self.archive)
         current = [Term(term.route, (1 - beta) * term.weight) for term in terms]
         return current + [Term(path, each) for path in self.archive]
-
-    def _opposite_pair(self) -> list[Path]:
-        choices, first = np.array(self.context.space.choices), self.context.space.sample(self.rng)
-        return [first, tuple(((first + self.rng.integers(1, np.maximum(choices, 2))) % choices).tolist())]
 
     def after_step(self, step: Step) -> None:
         self.latest = cast(list[Path], step.routes)

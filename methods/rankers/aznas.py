@@ -33,17 +33,18 @@ class AZNAS(Ranker):
                 weight.copy_(nn.init.kaiming_normal_(torch.empty(weight.shape, dtype=like.dtype), generator=generator))
         blocks, entropies, gains, identities = self.networks.blocks(network), list[float](), [], []
 
-        def enter(block: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        def enter(block: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            """Of several inputs, the last is taken for the output of the block before."""
             if not entropies:
-                entropies.append(_entropy(inputs[0]))
-            return inputs[0].detach().requires_grad_()
+                entropies.append(_entropy(inputs[-1]))
+            return *inputs[:-1], inputs[-1].detach().requires_grad_()
 
         def leave(block: nn.Module, inputs: Any, output: Tensor) -> Tensor:
-            if output is inputs[0]:
+            if output is inputs[-1]:
                 identities.append(block)
             else:
                 entropies.append(_entropy(output.detach()))
-                gains.append(_gain(inputs[0], output, generator))
+                gains.append(_gain(inputs[-1], output, generator))
             return output.detach()
 
         for module, _ in blocks:

@@ -51,5 +51,5 @@ class Gates(Ranker):
 
     def score(self, path: Path) -> float:
         """As a logarithm, since a product over many edges would underflow."""
-        gates = cast(Tensor, self.context.gates())
-        return gates[range(len(path)), list(path)].double().log().sum().item()
+        gates, edges = cast(Tensor, self.context.gates()), list(self.context.space.edges_of(path))
+        return gates[edges, [path[edge] for edge in edges]].double().log().sum().item()

@@ -70,6 +70,7 @@ class ENAS(Sampler):
     paper = "Pham et al. 2018"
     passes = "1, and enas.updates × enas.samples forward after each epoch"
     Settings = ENASSettings
+    by_edge = True
 
     def setup(self) -> None:
         self.generator = torch.Generator().manual_seed(int(self.rng.integers(2**62)))

@@ -17,6 +17,7 @@ class FairNAS(Sampler):
     Settings = EvolutionSettings
     trains = "several paths"
     sums_losses = True
+    by_edge = True
 
     def draw(self) -> list[Route]:
         choices = self.context.space.choices

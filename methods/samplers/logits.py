@@ -50,7 +50,7 @@ class LogitSampler(Sampler):
         self.descend(self.logit_gradient(self.context.validation_batch()))
 
     def pick(self, judge: Judge) -> Path:
-        return self.context.space.derive(self.masked_logits())
+        return self.context.space.derive(self.learned_gates())
 
     @torch.no_grad()
     def diagnostics(self) -> dict[str, float]:

@@ -18,6 +18,7 @@ class PADA(Sampler):
 
     paper = "Lu et al. 2023"
     Settings = EvolutionSettings
+    by_edge = True
 
     def setup(self) -> None:
         self.chances = [np.full(count, 1 / count) for count in self.context.space.choices]

@@ -16,6 +16,7 @@ class SETN(LogitSampler):
 
     paper = "Dong and Yang 2019"
     Settings = SETNSettings
+    by_edge = True
 
     def draw(self) -> list[Route]:
         return [self.context.space.sample(self.rng)]

@@ -23,6 +23,7 @@ class Weighted(SPOS):
     paper = "ours"
     Settings = WeightedSettings
     uniform = False
+    by_edge = True
 
     def setup(self) -> None:
         space = self.context.space

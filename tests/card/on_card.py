@@ -1,9 +1,14 @@
 """Tests on the stand-in card. `test_card.py` runs them in a process of their own, as does `pytest` with this path."""
 
+from functools import partial
+
 import pytest
 import torch
 
-from bench.training.settings import EAGER
+from bench.spaces.registry import load_space
+from bench.spaces.standalone import Standalone
+from bench.training.regularisers import Regularisers
+from bench.training.settings import EAGER, TrainSettings
 from bench.training.trainer import Fixed
 from methods.contract import AddOn
 from methods.state import StateCodec
@@ -32,9 +37,16 @@ def test_monitoring(recalibrated):
     require_the_cpus_values(runs.monitoring, parts_of("randomnas"), recalibrated=recalibrated)
 
 
-@pytest.mark.parametrize("method", ["gdas+di", "darts"])
-def test_a_space_of_ordinary_modules(method):
-    require_the_cpus_values(runs.in_macro, parts_of(method), paths=[EAGER])
+@pytest.mark.parametrize(("name", "method"), [("macro", "gdas+di"), ("macro", "darts"), ("darts-full", "gdas+ogl")])
+def test_a_space_of_ordinary_modules(name, method):
+    require_the_cpus_values(runs.in_space, parts_of(method), paths=[EAGER], name=name)
+
+
+def test_retraining_with_cutout_and_an_auxiliary_head():
+    space = load_space("darts")
+    build = partial(Standalone, space, architecture=space.sequence()[1], auxiliary=True)
+    parts = [(Fixed, space.sequence()[1]), (Regularisers, TrainSettings(auxiliary=0.4))]
+    require_the_cpus_values(runs.in_space, parts, paths=[EAGER], name="darts", build=build, cutout=0.5)
 
 
 @pytest.mark.parametrize("name", ["synflow", "naswot", "jacov", "zico", "meco", "aznas"])

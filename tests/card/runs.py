@@ -1,12 +1,15 @@
 """Miniatures of a search and of training in turns, on any device. Each returns every number that it saw."""
 
 import io
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 from bench.data.images import Images, Split
+from bench.experiments.experiment import load_experiment
+from bench.experiments.settings import resolve_section
 from bench.measuring.fresh import FreshNetworks
 from bench.measuring.monitor import Monitor
 from bench.measuring.scoring import Scorer
@@ -110,11 +113,15 @@ def _state(trainer):
     return {"weights": weights.tolist(), **trainer.take_curves(), **trainer.costs()}
 
 
-def in_macro(parts, device, gpu, *, resume):
-    space = load_space("macro")
-    trainer = new_trainer(parts, device, gpu, build=space.supernet)
-    for _ in range(STEPS):
-        trainer = resumed(trainer, new_trainer(parts, device, gpu, build=space.supernet)) if resume else trainer
+def in_space(parts, device, gpu, *, resume, name, build=None, **changes):
+    """With the bundled experiment's training settings."""
+    space, workload = load_space(name.partition("-")[0]), Workload(IMAGES, torch.device(device), torch.float64)
+    train = resolve_section("train", TrainSettings, load_experiment(name).settings)
+    settings = NetworkSettings(channels=2), TrainSettings(**train | {"batch_size": 6, "steps": STEPS} | changes)
+    fresh = partial(Trainer, workload, *settings, parts, 0, build=build or space.supernet, gpu=gpu)
+    trainer = fresh()
+    for step in range(2):
+        trainer = resumed(trainer, fresh()) if resume and step else trainer
         trainer.step()
     batches = trainer.validation_feed.pixels.fixed_batches(12, 6)
     (scores,) = Scorer(trainer.supernet, batches, batches[0].images, gpu).each(space.sequence()[1:2])

@@ -81,7 +81,10 @@ def test_the_defaults_of_later_settings_never_change():
     parts = [load_part(name) for name in first_release.PART_SETTINGS]
     assert later_defaults({key: {} for key in SECTIONS}, parts) == {
         "space.name": "nb201",
+        "train.auxiliary": 0.0,
         "train.crop": True,
+        "train.cutout": 0.0,
+        "train.drop_path": 0.0,
         "train.idle": "rest",
         "train.nesterov": True,
         "nsas.paths": "novel",

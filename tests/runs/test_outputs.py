@@ -8,9 +8,8 @@ import pytest
 
 import bench
 from bench.data.images import identify_images
-from bench.reports.publish import write_report
 from tests import tiny
-from tests.reports.synthetic import results, save
+from tests.reports.synthetic import results, save, write_report
 from tests.spaces.default import trained_table_path
 
 OPTIONS = {"device": "cpu", "jobs": 1, "mlflow": False, "progress": False}

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from scipy.stats import kendalltau
 
 import bench
-from bench.spaces.macro.depthwise import Depthwise5x5
 from bench.spaces.macro.space import TABLE
 from bench.spaces.registry import load_space
 from bench.spaces.space import Shape, Space
@@ -64,14 +63,6 @@ def test_the_closed_forms_equal_what_is_measured_on_the_modules(architecture):
     assert MACRO.size(architecture, SMALL) == Space.size(MACRO, architecture, SMALL) == counted
     assert MACRO.flops(architecture, SMALL) == Space.flops(MACRO, architecture, SMALL)
     assert MACRO.read(int(MACRO.format(architecture))) == MACRO.read(list(architecture)) == architecture
-
-
-@given(st.integers(1, 7), st.integers(1, 7), st.sampled_from([1, 2]))
-def test_the_faster_depthwise_convolution_has_pytorchs_gradients(height, width, stride):
-    layer = Depthwise5x5(3, 3, 5, stride, 2, groups=3, bias=False).double()
-    x = torch.randn(2, 3, height, width, dtype=torch.float64, requires_grad=True)
-    ours, plain = (torch.autograd.grad(layer.train(mode)(x).sin().sum(), [x, layer.weight]) for mode in (True, False))
-    torch.testing.assert_close(ours, plain)
 
 
 @pytest.mark.parametrize("text", ["", "0123", "222122023", "22212203", "-2221220", "２２２１２２０２", "|none~0|"])

@@ -25,7 +25,9 @@ def some_paths(supernet, count=12):
     return [(0,) * len(supernet.space.choices), *(supernet.rules.sample(rng) for _ in range(count))]
 
 
+@pytest.mark.parametrize("supernet", ["nb201", "macro"], indirect=True)
 def test_a_path_computes_what_its_stand_alone_network_does(supernet):
+    """The DARTS space is searched with other BN layers than it is retrained with."""
     for path in some_paths(supernet):
         alone = supernet.space.network(path, SHAPE).double()
         for target, source in zip(alone.parameters(), supernet.extract(path).parameters(), strict=True):
@@ -61,9 +63,11 @@ def test_patches_are_what_each_convolution_multiplies(supernet):
     with supernet.watched(lambda *told: seen.append(told)):
         supernet(BATCH.images, supernet.space.sequence()[1])
     assert len(seen) > 10
+    dilations = {each.weight: each.dilation[0] for each in supernet.modules() if isinstance(each, nn.Conv2d)}
     for weight, x, stride in seen:
         groups = x.shape[1] // weight.shape[1]
-        expected = torch.conv2d(x[:1], weight, None, stride, weight.shape[-1] // 2, 1, groups)
+        dilation = dilations.get(weight, 1)
+        expected = torch.conv2d(x[:1], weight, None, stride, dilation * (weight.shape[-1] // 2), dilation, groups)
         product = weight.reshape(groups, -1, weight[0].numel()) @ supernet.patches(weight, x[:1], stride)
         torch.testing.assert_close(product.reshape(expected.shape), expected)
 

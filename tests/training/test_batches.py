@@ -47,3 +47,18 @@ def test_without_crops_an_image_is_only_ever_mirrored():
     plain = PIXELS.batch(batch.indices).images
     same, mirrored = ((batch.images == each).flatten(1).all(1) for each in (plain, plain.flip(3)))
     assert (same ^ mirrored).all() and same.any() and mirrored.any()
+
+
+def test_cutout_zeroes_one_square_with_a_uniform_centre_and_changes_nothing_else():
+    plain, cut = Feed(PIXELS, 50, 0, "training"), Feed(PIXELS, 50, 0, "training", cutout=0.5)
+    areas = []
+    for _ in range(20):
+        whole, holed = plain.next().images, cut.next().images
+        hole = (holed == 0).all(1)
+        assert torch.equal(holed, whole.masked_fill(hole[:, None], 0))
+        rows, columns = hole.any(2).sum(1), hole.any(1).sum(1)
+        assert torch.equal(hole.sum((1, 2)), rows * columns)
+        assert (rows.min(), rows.max(), columns.min(), columns.max()) == (2, 4, 3, 6)
+        areas += (rows * columns).tolist()
+    # A quarter of each side's length is lost at the borders, on half of the draws.
+    assert abs(np.mean(areas) - 4 * 6 * (7 / 8) ** 2) < 0.5

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from bench.spaces.depthwise import Depthwise
 from bench.spaces.macro import layout
-from bench.spaces.macro.depthwise import Depthwise5x5
 from bench.spaces.space import Choose, Shape
 
 
@@ -16,8 +16,11 @@ def _chain(convolutions: list[layout.Convolution]) -> list[nn.Module]:
     """With a ReLU between them."""
     modules: list[nn.Module] = []
     for inputs, outputs, size, stride, groups in convolutions:
-        kind = Depthwise5x5 if size == 5 else nn.Conv2d
-        convolution = kind(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+        convolution = (
+            Depthwise(inputs, size, stride)
+            if groups > 1
+            else nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+        )
         modules += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
     return modules[:-1]
 

@@ -19,6 +19,7 @@ _LINES: dict[int, dict[str, Any]] = {
 
 class CellDrawing:
     caption = "Data flows from left to right, and dead edges are faint."
+    width = 3.0
 
     def draw(self, axes: "Axes", architecture: Architecture, left: float, top: float) -> None:
         places = [(left + x, top + y) for x, y in _NODES.values()]

@@ -1,0 +1,67 @@
+"""Depthwise convolutions that train faster on a CPU.
+
+oneDNN's quick kernel for the weights' gradient takes at most three columns, and no dilation. Its general one takes two
+to seven times as long as the detours here.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.grad import conv2d_weight
+
+
+class _InHalves(torch.autograd.Function):
+    @staticmethod
+    def forward(call: Any, x: Tensor, weight: Tensor, stride: tuple[int, ...]) -> Tensor:
+        call.save_for_backward(x, weight)
+        call.stride = stride
+        return torch.conv2d(x, weight, None, stride, 2, 1, len(weight))
+
+    @staticmethod
+    def backward(call: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = call.saved_tensors
+        geometry = call.stride, (2, 2), (1, 1), False, (0, 0), len(weight)
+        by_x = torch.ops.aten.convolution_backward(slope, x, weight, None, *geometry, (True, False, False))[0]
+        left, right = (
+            conv2d_weight(
+                functional.pad(x, (*sides, 2, 2)), (len(weight), 1, 5, 3), slope, call.stride, groups=len(weight)
+            )
+            for sides in ((2, 0), (0, 2))
+        )
+        return by_x, torch.cat([left, right[..., 1:]], -1), None
+
+
+def _undilated(x: Tensor, weight: Tensor, stride: int = 1) -> Tensor:
+    if weight.shape[-1] == 5:
+        return _InHalves.apply(x, weight, (stride, stride))
+    return torch.conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, len(weight))
+
+
+def _by_phase(x: Tensor, weight: Tensor) -> Tensor:
+    """A dilation of 2 never mixes even and odd rows or columns. Rows become further images, and columns channels."""
+    count, channels, height, width = x.shape
+    rows = x.permute(0, 2, 3, 1).reshape(count, height // 2, 2, width // 2, 2 * channels)
+    y = _undilated(rows.transpose(1, 2).flatten(0, 1).permute(0, 3, 1, 2), weight.repeat(2, 1, 1, 1))
+    rows = y.permute(0, 2, 3, 1).reshape(count, 2, height // 2, width, channels)
+    return rows.transpose(1, 2).flatten(1, 2).permute(0, 3, 1, 2)
+
+
+class Depthwise(nn.Conv2d):
+    """Without a bias, and padded to keep the size of the image, up to the stride."""
+
+    def __init__(self, channels: int, size: int, stride: int = 1, dilation: int = 1) -> None:
+        super().__init__(channels, channels, size, stride, dilation * (size // 2), dilation, channels, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and x.is_cpu) or torch.compiler.is_compiling():
+            return super().forward(x)
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
+        x, weight, (stride, _), (dilation, _) = x.to(dtype), self.weight.to(dtype), self.stride, self.dilation
+        if dilation == 1:
+            return _undilated(x, weight, stride)
+        if dilation == stride:
+            return _undilated(x[:, :, ::stride, ::stride].contiguous(memory_format=torch.channels_last), weight)
+        is_even = not (x.shape[2] % 2 or x.shape[3] % 2)
+        return _by_phase(x, weight) if is_even and (dilation, stride) == (2, 1) else super().forward(x)
