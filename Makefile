@@ -7,6 +7,8 @@ INSTALL := $(BIN)/python -m pip install --constraint requirements.lock
 OLDEST_PYTHON := $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
 NEW_ENOUGH := import sys; sys.exit(sys.version_info < tuple(map(int, "$(OLDEST_PYTHON)".split("."))))
 report = $(BIN)/oglbench report --out results/$1 $2 > /dev/null
+# The folders of results/ whose runs `oglbench report --published` has. One may have no runs yet.
+SHIPPED := standard macro forgetting full frontier darts
 
 .PHONY: demo test speed gpu keep results lock
 
@@ -51,6 +53,7 @@ results: .venv/installed
 	$(call report,standard,results/standard)
 	$(call report,tuned,results/tuned results/quick/randomnas-* results/quick/randomnas+ogl-seed* results/quick/randomnas+wpl-*)
 	$(call report,tuning,results/tuning --effects)
+	$(BIN)/python -m bench.reports.shipping $(SHIPPED:%=results/%)
 
 # Records the versions that are installed. A local tag such as +cpu would tie the lock to one build.
 lock: .venv/installed-dev

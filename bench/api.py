@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from bench.reports.leaderboard import leaderboard
-from bench.reports.publish import write_report
+from bench.reports.choices import read_choices
+from bench.reports.publish import publish, report_document
 from bench.reports.records import runs_frame
 from bench.runs.record import Record
 
@@ -135,10 +135,19 @@ def retrain(
 
 
 def report(
-    *folders: str | Path, out: str | Path | None = None, format: str = "md", baseline: str | None = None
+    *folders: str | Path,
+    out: str | Path | None = None,
+    format: str = "md",
+    choices: str | Path | None = None,
+    **chosen: Any,
 ) -> pd.DataFrame:
-    """The leaderboard. With `out`, the document and its figures are saved there too."""
-    paths = [Path(folder) for folder in folders]
+    """The leaderboard. With `out`, the document and its figures are saved there too.
+
+    `chosen` may have `published`, `baseline`, `rows`, `columns`, `rename` (a dict), `spread`, `bold`, `caption` and
+    `tables`, as the file of `choices` may. They win over the file.
+    """
+    paths = [Path(folder).expanduser() for folder in folders]
+    document = report_document(paths, "md" if out is None else format, read_choices(choices, **chosen))
     if out is not None:
-        write_report(paths, Path(out), format, baseline)
-    return leaderboard(paths, baseline)
+        publish(document, Path(out).expanduser(), format)
+    return document.data

@@ -48,7 +48,7 @@ def ablate(
 
     done = run_ablation(experiment, options, variants)
     records = json.loads(done.effects.to_json(orient="records", double_precision=15))
-    conclude(done.results, options, as_json, lambda: done.markdown, effects=records)
+    conclude(done.results, options, as_json, lambda: done.summary, effects=records)
 
 
 @trains

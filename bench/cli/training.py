@@ -87,8 +87,9 @@ def _compare(
     as_json: bool,
 ) -> None:
     from bench.commands import run_experiment
-    from bench.reports.publish import write_report
+    from bench.reports.publish import report_document, summarise
 
     results, verdicts = run_experiment(experiment, options, kind, within, max_seeds)
     fields = {"within": verdicts} if verdicts else {}
-    conclude(results, options, as_json, lambda: write_report([options.out], options.out, remember=True), **fields)
+    out = options.out
+    conclude(results, options, as_json, lambda: summarise(report_document([out]), out, remember=True), **fields)

@@ -6,12 +6,12 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from bench.measuring.ranking import kendall_tau
+from bench.reports.cells import SPREADS, count_cell, estimate_cell
 from bench.reports.document import Cell, Table
 from bench.reports.metrics import TAU, Metric
 from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.statistics import estimate
-from bench.reports.tables import INTERVALS, count_cell, estimate_cell
 
 FEWEST_ROWS = 4
 
@@ -44,6 +44,6 @@ def association_table(rows: Sequence[Row], metrics: Sequence[Metric]) -> Table |
     ]
     caption = (
         "Does less forgetting go with better ranking? Then these are negative: Kendall's correlation of forgetting "
-        f"with tau, across the rows of each seed. {INTERVALS}"
+        f"with tau, across the rows of each seed. {SPREADS['interval']}"
     )
-    return Table(caption, ["Forgetting", "Seeds", "Correlation"], lines) if lines else None
+    return Table(caption, ["Forgetting", "Seeds", "Correlation"], lines, name="association") if lines else None

@@ -21,11 +21,13 @@ Text = Sequence[str]
 @dataclass(frozen=True)
 class Heading:
     text: str
+    is_minor: bool = False
 
 
 @dataclass(frozen=True)
 class Paragraph:
     text: Text
+    is_finding: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,13 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """`references` are rows that stay below the others, set apart from them."""
+    """`references` are rows that stay below the others, set apart from them. `name` is the stem of its file."""
 
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     references: Sequence[Sequence[Cell]] = ()
+    name: str = "table"
 
     @property
     def numeric(self) -> list[bool]:
@@ -77,12 +80,20 @@ class Document:
     title: str
     blocks: Sequence[Block]
     data: pd.DataFrame
+    summary: Callable[[], Sequence[Block]] = tuple
+    """Makes what a terminal shows."""
+    bibliography: Callable[[], str] = str
+    """Makes the BibTeX for its methods and data."""
+
+
+def left_out_figure(subject: str, reason: str) -> Paragraph:
+    return Paragraph([f"The figure of {subject} is left out: {reason}"])
 
 
 def section(blocks: Iterable[Block | None], number: int) -> list[Block]:
-    """The blocks that exist. Figures of later sections carry the section's number, so that their files differ."""
+    """The blocks that exist. Tables and figures of later sections carry its number, so that their files differ."""
     return [
-        replace(block, name=f"{block.name}-{number}") if isinstance(block, Figure) and number > 1 else block
+        replace(block, name=f"{block.name}-{number}") if isinstance(block, Figure | Table) and number > 1 else block
         for block in blocks
         if block is not None
     ]

@@ -19,6 +19,7 @@ def row_record(row: Row) -> dict[str, Any]:
         "label": row.label,
         "method": row.method,
         "seeds": row.seeds,
+        "published_seeds": row.published_seeds,
         "failed": row.count("failed"),
         "unfinished": row.count("unfinished"),
         "collapsed": sum(run.collapsed for run in row.finished),
@@ -29,6 +30,7 @@ def row_record(row: Row) -> dict[str, Any]:
         if not is_bound(key):
             found = row.estimate(key)
             record |= _columns(key, found, is_uninformative(found, key))
+            record[f"{key}_sd"] = found.deviation if found else float("nan")
     return record
 
 

@@ -1,26 +1,22 @@
 """The leaderboard as a DataFrame."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from bench.reports.frames import comparison_record, is_bound, row_record, with_settings
-from bench.reports.rankings import Ranking, rank
-from bench.reports.records import load_runs
+from bench.reports.view import View
+
+_COUNTS = ("seeds", "published_seeds", "failed", "unfinished", "collapsed", "near_chance", "tuning_trials")
 
 
-def leaderboard(folders: Sequence[Path], baseline: str | None = None) -> pd.DataFrame:
-    """A row for each method and each reference, best first. Only rows with an equal `ranking` can be compared."""
-    return leaderboard_frame(rank(load_runs(folders).runs, baseline))
-
-
-def leaderboard_frame(rankings: Sequence[Ranking]) -> pd.DataFrame:
+def leaderboard_frame(views: Iterable[View]) -> pd.DataFrame:
+    """A row for each method and each reference. Only rows with an equal `ranking` can be compared."""
     records: list[dict[str, Any]] = []
     settings: list[Mapping[str, Any]] = []
-    for number, ranking in enumerate(rankings, start=1):
-        run = ranking.first
+    for number, view in enumerate(views, start=1):
+        run = view.runs[0]
         shared = {
             "ranking": number,
             "kind": run.kind,
@@ -28,15 +24,14 @@ def leaderboard_frame(rankings: Sequence[Ranking]) -> pd.DataFrame:
             "data": run.data.name,
             "table": run.table and run.table.name,
         }
-        for row in ranking.rows:
-            marks = {"reference": False, "winner": row is ranking.winner}
-            records.append(shared | marks | row_record(row) | comparison_record(row, ranking.baselines, "baseline"))
+        for row in view.rows:
+            marks = {"protocol": row.runs[0].protocol, "reference": False, "winner": row is view.winner}
+            records.append(shared | marks | row_record(row) | comparison_record(row, view.baselines, "baseline"))
             settings.append(row.settings)
-        for name, metrics in ranking.references.items():
+        for name, metrics in view.references.items():
             marks = {"reference": True, "winner": False}
             values = {key: value for key, value in metrics.items() if not is_bound(key) and value is not None}
-            records.append(shared | marks | {"label": name, "method": name} | values)
+            records.append(shared | marks | {"label": view.called(name), "method": name} | values)
             settings.append({})
-    counts = ("seeds", "failed", "unfinished", "collapsed", "near_chance", "tuning_trials", "baseline_pairs")
     frame = with_settings(records, settings)
-    return frame.assign(**{name: frame[name].fillna(0).astype(int) for name in counts})
+    return frame.assign(**{name: frame[name].fillna(0).astype(int) for name in (*_COUNTS, "baseline_pairs")})

@@ -12,7 +12,7 @@ from bench.measuring.references import reference_rows
 from bench.reports import metrics, notes
 from bench.reports.document import Block, Bullets, Code, Document, Table, Text
 from bench.reports.prediction_files import Reading, read_predictions
-from bench.reports.tables import reference_cells
+from bench.reports.tables import reference_lines
 from bench.runs.record import TableRecord
 from bench.spaces.registry import DEFAULT, load_space
 from bench.spaces.table import Table as GroundTruth
@@ -78,7 +78,7 @@ class Assessment:
         )
 
     def _table(self, caption: str, shown: list[metrics.Metric]) -> Table:
-        own, references = reference_cells({LABEL: self.measured}, shown), reference_cells(self.references, shown)
+        own, references = (reference_lines(rows, shown) for rows in ({LABEL: self.measured}, self.references))
         return Table(caption, ["Ranker", *(metric.title for metric in shown)], own, references)
 
 

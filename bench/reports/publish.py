@@ -1,151 +1,100 @@
 """The leaderboard as a document: compact in Markdown, and with every table and figure in LaTeX and HTML."""
 
-from collections.abc import Collection, Iterator, Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench.reports import formats, metrics, notes
-from bench.reports.association import association_table
-from bench.reports.caveats import NEAR_CHANCE, is_near_chance, marked
-from bench.reports.document import Block, Bullets, Cell, Code, Document, Table, Text, section
-from bench.reports.figures import cells, dots, forgetting, supernet
+from bench.reports import details, formats, metrics, notes
+from bench.reports.authoring import Selection
+from bench.reports.choices import Choices
+from bench.reports.document import Block, Bullets, Code, Document, Figure, Paragraph, Table
+from bench.reports.figures import dots
+from bench.reports.findings import finding
+from bench.reports.formats import markdown
 from bench.reports.leaderboard import leaderboard_frame
-from bench.reports.rankings import DEFAULT_BASELINE, Ranking, rank
+from bench.reports.published import published_runs
+from bench.reports.rankings import Ranking, rank
 from bench.reports.records import load_runs
-from bench.reports.sequences import sequence_blocks
-from bench.reports.tables import GAP, count_cell, differences_table, main_table, means_table, number_cell
-
-
-def write_report(
-    folders: Sequence[Path], out: Path, format: str = "md", baseline: str | None = None, *, remember: bool = False
-) -> str:
-    """Write `leaderboard.<ext>` and its figures into `out`, and return its text."""
-    return publish(report_document(folders, format, baseline), out, format, remember=remember)
+from bench.reports.summary import short_table
+from bench.reports.tables import differences_table, leading_tables
+from bench.reports.view import View
 
 
 def publish(document: Document, out: Path | None, format: str, *, remember: bool = False) -> str:
     """The document's text, which is also saved, with its figures, if there is an `out`."""
     chosen = formats.find_format(format)
+    if out is not None:
+        return formats.write(document, chosen, Path(out), remember=remember).text
+    if chosen.image_suffix and any(isinstance(block, Figure) for block in document.blocks):
+        logging.getLogger(__name__).warning("The figures are left out, since they need files. Add --out DIR.")
+    return formats.render(document, chosen)
+
+
+def summarise(document: Document, out: Path | None, format: str = "md", *, remember: bool = False) -> str:
+    """The short table for a terminal. The whole document is saved if there is an `out`."""
     if out is None:
-        return formats.render(document, chosen)
-    return formats.write(document, chosen, Path(out), document.title.lower(), remember=remember)
+        rest = ["For the whole report, add ", Code("--full"), " or ", Code("--out DIR"), "."]
+    else:
+        written = formats.write(document, formats.find_format(format), Path(out), remember=remember)
+        rest = ["The whole report is in ", Code(str(written.file)), "."]
+    return markdown.render_blocks([*document.summary(), Paragraph(rest)])
 
 
-def report_document(folders: Sequence[Path], format: str = "md", baseline: str | None = None) -> Document:
-    detailed = formats.find_format(format).detailed
-    loaded = load_runs(folders)
-    rankings = rank(loaded.runs, baseline)
+def report_document(folders: Sequence[Path], format: str = "md", choices: Choices | None = None) -> Document:
+    choices, detailed = choices or Choices(), formats.find_format(format).detailed
+    loaded = load_runs(folders, published_runs() if choices.published else ())
+    old_names = {new.casefold(): old for old, new in choices.rename.items()}
+    rankings = rank(loaded.runs, choices.baseline and old_names.get(choices.baseline.casefold(), choices.baseline))
+    selection = Selection([ranking.view for ranking in rankings], choices)
     distinguishing = notes.distinguishing_keys([ranking.first for ranking in rankings])
-    blocks: list[Block] = []
-    for number, ranking in enumerate(rankings, start=1):
-        blocks += section(_section(ranking, distinguishing, detailed), number)
-    blocks += notes.left_out(loaded, sum(run.is_tuning for run in loaded.runs))
-    return Document("Leaderboard", blocks, leaderboard_frame(rankings))
+    apart = notes.why_each_is_apart([ranking.peers for ranking in rankings], list(selection.shown))
+
+    def opening(position: int, view: View) -> Iterator[Block | None]:
+        yield notes.heading(view.runs)
+        yield finding(rankings[position], view, choices.spread)
+        yield apart.get(position)
+
+    def summary(position: int, view: View) -> Iterator[Block | None]:
+        yield from opening(position, view)
+        yield from short_table(view, choices)
+
+    def whole(position: int, view: View) -> Iterator[Block | None]:
+        yield from opening(position, view)
+        if detailed:
+            yield dots.means_figure("headline", view, [view.headline])
+        yield from _leaders(view, choices)
+        yield _remarks(rankings[position], view)
+        yield notes.protocol_note(view.rows, distinguishing)
+        yield notes.truth_note(view.runs[0])
+        yield differences_table(view, "baseline")
+        yield from details.blocks(view, choices, detailed)
+
+    blocks = selection.blocks(whole) + notes.left_out(loaded, sum(run.is_tuning for run in loaded.runs))
+    frame = selection.narrowed(leaderboard_frame(selection.shown.values()))
+    return selection.document("Leaderboard", blocks, summary, frame)
 
 
-def _section(ranking: Ranking, distinguishing: Collection[str], detailed: bool) -> Iterator[Block | None]:
-    yield notes.heading(ranking.runs)
-    yield notes.protocol_note(ranking.rows, distinguishing)
-    yield notes.truth_note(ranking.first)
-    yield _leaders(ranking)
-    yield Bullets([_verdict(ranking), *_uncompared(ranking), *notes.row_notes(ranking.rows, ranking.usual_settings)])
-    yield differences_table(ranking.baselines, "baseline")
-    yield from _sequence_blocks(ranking) if ranking.first.kind == "forget" else _supernet_blocks(ranking, detailed)
-    if detailed:
-        yield means_table("Cost of a run, as means over seeds.", ranking.rows, metrics.COSTS, intervals=False)
-
-
-def _leaders(ranking: Ranking) -> Table:
-    run = ranking.first
+def _leaders(view: View, choices: Choices) -> Iterator[Table]:
+    run = view.runs[0]
     if run.kind == "forget":
-        caption = "Fall in accuracy from the end of a cell's own turn to the end, and final accuracy."
+        name, subject = "forgetting", f"Cells trained in turn on {notes.place(run)}."
+        legend = "Forgetting is the fall in accuracy from the end of a cell's own turn to the end."
         shown = [metrics.FORGETTING, metrics.FINAL_ACCURACY, metrics.TRAIN_SECONDS]
     elif run.table is None:
-        caption, shown = "Validation accuracy of the pick, with the supernet's weights.", [metrics.INHERITED_ACCURACY]
+        name, subject = "ranking", f"Picks on {notes.place(run)}."
+        legend, shown = "Validation accuracy, with the supernet's weights.", [metrics.INHERITED_ACCURACY]
     else:
-        counts = sorted({round(count) for row in ranking.rows for count in row.values("architectures").values()})
-        scope = f" on {' or '.join(f'{count:,}' for count in counts)} architectures" if counts else ""
-        caption = f"Kendall tau{scope}, the forward passes of training, and the pick's test accuracy."
-        shown = [
-            metrics.TAU,
-            metrics.PASSES,
-            metrics.TOP_TAU,
-            metrics.EQUAL_SIZE_TAU,
-            metrics.pick_accuracy(run.data.name),
-        ]
-    return main_table(caption, ranking.rows, shown, ranking.references, ranking.winner)
+        counts = sorted({round(count) for row in view.rows for count in row.values("architectures").values()})
+        scope = f" of {' or '.join(f'{count:,}' for count in counts)} architectures" if counts else ""
+        name, subject = "ranking", f"Ranking{scope} on {notes.place(run)}."
+        legend = "Kendall tau, the forward passes of training, and the pick's test accuracy."
+        shown = [metrics.TAU, metrics.PASSES, metrics.TOP_TAU, metrics.EQUAL_SIZE_TAU]
+        shown.append(metrics.pick_accuracy(run.data.name))
+    return leading_tables(name, view, shown, choices, subject, legend)
 
 
-def _verdict(ranking: Ranking) -> Text:
-    if ranking.winner is None:
-        return [f"No winner: {ranking.objection}."]
-    merit = "forgets less" if ranking.first.kind == "forget" else "has a higher tau"
-    return ["Winner: ", Code(ranking.winner.label), f" {merit} than every other method, at 95% confidence."]
-
-
-def _uncompared(ranking: Ranking) -> list[Text]:
-    """A note on the rows that are neither compared with a baseline nor serve as one."""
-    compared = {*ranking.baselines.against, *ranking.baselines.against.values()}
-    labels = [row.label for row in ranking.rows if row not in compared and row.method != DEFAULT_BASELINE]
-    note = ["No baseline among these runs for ", Code(", ".join(labels)), ". Name one with ", Code("--baseline"), "."]
-    return [note] if labels and len(ranking.rows) > 1 else []
-
-
-def _supernet_blocks(ranking: Ranking, detailed: bool) -> Iterator[Block | None]:
-    rows, references, lags = ranking.rows, ranking.references, metrics.lags(ranking.runs)
-    yield means_table(
-        "Forgetting, in points: the fall in a just-trained architecture's accuracy so many steps later, "
-        "that of one not trained at that step, and the mean drop from the peak.",
-        rows,
-        [
-            *map(metrics.fall, lags),
-            *map(metrics.control_fall, lags if detailed else lags[-1:]),
-            metrics.PEAK_DROP,
-            metrics.TRAIN_SECONDS,
-        ],
-    )
-    yield association_table(rows, [*map(metrics.fall, lags), metrics.PEAK_DROP])
-    accuracy = metrics.pick_accuracy(ranking.first.data.name)
-    # Where no table has its accuracy, the pick itself is the result.
-    picks = [(row, run) for row in rows for run in row.finished if run.selected and run.metric(accuracy.key) is None]
-    if picks:
-        yield Bullets([[Code(row.label), f", seed {run.seed}, picked ", Code(run.selected)] for row, run in picks])
-    yield dots.means_figure("means", rows, ranking.baselines.metrics, references)
-    if not detailed:
-        if ranking.first.settings.get("evaluation.score", "accuracy") != "accuracy":
-            yield means_table("Tau of the same supernets by each plain score.", rows, list(metrics.OTHER_TAUS))
-        return
-    yield supernet.tau_over_training(rows)
-    yield supernet.forgetting_over_training(rows, lags)
-    yield supernet.predicted_against_true(rows)
-    yield supernet.quality_against_cost(rows, ranking.headline, references)
-    yield cells.chosen_cells(rows, accuracy)
-    others = [metrics.SPEARMAN, metrics.PRECISION, *metrics.OTHER_TAUS]
-    yield means_table("Other measures of the ranking, and tau by each of the three scores.", rows, others, references)
-    datasets = dict.fromkeys(
-        key.removeprefix("regret_") for run in ranking.runs for key in run.metrics if key.startswith("regret_")
-    )
-    caption = "Test accuracy (%) of the pick on each data set, and its distance from the table's best."
-    yield means_table(caption, rows, metrics.picks_on(list(datasets)), references)
-    yield _runs_table(ranking)
-
-
-def _runs_table(ranking: Ranking) -> Table | None:
-    pick = metrics.pick_accuracy(ranking.first.data.name)
-    shown = [metrics.TAU, *metrics.TAU_BOUNDS, pick]
-    lines = [
-        [Cell(marked(row.label, [NEAR_CHANCE] * is_near_chance(run))), count_cell(run.seed)]
-        + [number_cell(run.metric(metric.key), metric) for metric in shown]
-        + [Cell(run.selected) if run.selected else GAP]
-        for row in ranking.rows
-        for run in row.finished
-    ]
-    header = ["Method", "Seed", *(metric.title for metric in shown), "Cell"]
-    caption = "Each run: its tau with the 95% interval over architectures, and its pick."
-    return Table(caption, header, lines) if lines and ranking.first.table else None
-
-
-def _sequence_blocks(ranking: Ranking) -> Iterator[Block | None]:
-    yield from sequence_blocks(ranking.rows)
-    yield from forgetting.accuracy_in_turn(ranking.rows)
-    yield forgetting.accuracy_by_overlap(ranking.rows)
-    yield forgetting.room_to_learn(ranking.rows)
+def _remarks(ranking: Ranking, view: View) -> Bullets | None:
+    remarks = [*notes.uncompared(view), *notes.row_notes(view.rows, ranking.usual_settings), *notes.failures(view.rows)]
+    if hidden := len(ranking.rows) - len(view.rows):
+        remarks.append([f"Rows not shown: {hidden}. The winner and Holm's correction count them too."])
+    return Bullets(remarks) if remarks else None

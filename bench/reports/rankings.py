@@ -1,17 +1,21 @@
-"""Which runs may share a ranking, how its rows are ordered, their baselines, and whether one of them wins."""
+"""How the rows of a ranking are ordered, their baselines, and whether one of them wins."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 from bench.reports import statistics
 from bench.reports.comparison import Comparison
-from bench.reports.metrics import FINAL_ACCURACY, FORGETTING, INHERITED_ACCURACY, Metric, compared_metrics
+from bench.reports.labels import label_rows, mark_rounding, named
+from bench.reports.metrics import FINAL_ACCURACY, INHERITED_ACCURACY, Metric, compared_metrics
+from bench.reports.nearness import Candidates
+from bench.reports.protocols import Peers, nearest, peers_among
 from bench.reports.records import Run
-from bench.reports.rows import Row, group_rows, group_runs, label_rows
+from bench.reports.rows import Row, group_rows
 from bench.reports.statistics import BySeed
+from bench.reports.view import View
 from methods.errors import UserError, suggest
 
 DEFAULT_BASELINE = "randomnas"
@@ -21,8 +25,10 @@ ACCURACY_ALLOWANCE = 1.0
 
 @dataclass(frozen=True)
 class Ranking:
+    peers: Peers
     rows: list[Row]
     usual_settings: list[str]
+    usual_rounding: list[str]
     baselines: Comparison
 
     @cached_property
@@ -75,27 +81,38 @@ class Ranking:
     def winner(self) -> Row | None:
         return None if self.objection else self.leader
 
+    @property
+    def view(self) -> View:
+        return View(self.rows, {"baseline": self.baselines}, self.references, self.winner, self.usual_rounding)
+
 
 def rank(runs: Sequence[Run], baseline: str | None = None) -> list[Ranking]:
-    """One ranking for each kind of run, protocol, data set and table. `baseline` is a row's label, or a method."""
-    groups = group_runs(
-        (run for run in runs if not run.is_tuning),
-        lambda run: [run.kind != "rank", run.data.name, run.protocol, run.data.digest, run.table and run.table.digest],
-    )
-    if not groups:
+    """One ranking for each set of runs that may share a table. `baseline` is a row's label, or a method."""
+    groups = peers_among([run for run in runs if not run.is_tuning])
+    own = [group for group in groups if group.has_own_runs]
+    if not own and any(run.is_own for run in runs):
         raise UserError(
             "These are all tuning runs, which never enter a leaderboard. "
             "Run the experiment file that `oglbench tune` wrote, and report those runs. --effects lists the trials."
         )
-    rankings = [_ranking(group, baseline) for group in groups]
-    names = {name for ranking in rankings for row in ranking.rows for name in (row.label, row.method)}
-    if baseline is not None and baseline not in names:
+    rankings = [_ranking(group, baseline) for group in ([*own, *_published_beside(own, groups)] if own else groups)]
+    rows = [row for ranking in rankings for row in ranking.rows]
+    if baseline is not None and not named(rows, baseline):
+        names = {row.name for row in rows}
         raise UserError(f"The baseline '{baseline}' is not among these runs. {suggest(baseline, names)}")
     return rankings
 
 
-def _ranking(runs: list[Run], baseline: str | None) -> Ranking:
-    rows, metrics = group_rows(runs), compared_metrics(runs)
+def _published_beside(own: Sequence[Peers], groups: Sequence[Peers]) -> list[Peers]:
+    """Of the published tables that none of the reader's runs join, the nearest to each set that joins none."""
+    published = [group for group in groups if group.published]
+    closest = {id(nearest(group, published)) for group in own if not group.published}
+    return [group for group in published if id(group) in closest and not group.has_own_runs]
+
+
+def _ranking(peers: Peers, baseline: str | None) -> Ranking:
+    rows, metrics = group_rows(peers.runs), compared_metrics(peers.runs)
+    usual_rounding = mark_rounding(rows)
     usual_settings = label_rows(rows)
 
     def place(row: Row) -> tuple[float, str]:
@@ -103,34 +120,29 @@ def _ranking(runs: list[Run], baseline: str | None) -> Ranking:
         return -merit.mean if merit else math.inf, row.label
 
     rows.sort(key=place)
-    return Ranking(rows, usual_settings, Comparison(_baselines(rows, baseline), metrics))
+    return Ranking(peers, rows, usual_settings, usual_rounding, Comparison(_baselines(rows, baseline), metrics))
 
 
 def _merits(row: Row, metric: Metric) -> BySeed:
     """The row's values, signed so that higher is better."""
-    sign = -1 if metric == FORGETTING else 1
-    return {seed: sign * value for seed, value in row.values(metric.key).items()}
+    return {seed: metric.better * value for seed, value in row.values(metric.key).items()}
 
 
 def _baselines(rows: list[Row], baseline: str | None) -> dict[Row, Row]:
-    named = defaultdict(list)
     # In the order of labels, so that results have no say in which of two equally near rows is the baseline.
-    for row in sorted(rows, key=lambda row: row.label):
-        named[row.method].append(row)
-    named.update({row.label: [row] for row in rows if row.label == baseline})
+    ordered = sorted(rows, key=lambda row: row.label)
+    by_name = defaultdict(list, {} if baseline is None else {baseline: named(ordered, baseline)})
+    for row in ordered if baseline is None else ():
+        by_name[row.method].append(row)
+    pools = {name: Candidates(found) for name, found in by_name.items() if found}
     against = {}
     for row in rows:
-        candidates = named[
-            baseline or (DEFAULT_BASELINE if row.method == row.sampler or row.trains_nothing else row.sampler)
-        ]
-        if row in candidates:
-            # A tuned baseline is judged against itself before the tuning.
-            candidates = [other for other in candidates if other.tuning_trials < row.tuning_trials]
-        if candidates:
-            against[row] = min(candidates, key=partial(_distance, row))
+        name = baseline or (DEFAULT_BASELINE if row.method == row.sampler or row.trains_nothing else row.sampler)
+        if (pool := pools.get(name)) is None:
+            continue
+        # A tuned baseline is judged against itself before the tuning.
+        among = pool.trials < row.tuning_trials if row in pool else None
+        # The budget comes first, or an add-on would be credited with what tuning alone gains.
+        if partner := pool.best(row, abs(pool.trials - row.tuning_trials), pool.disagreements(row), among=among):
+            against[row] = partner
     return against
-
-
-def _distance(row: Row, other: Row) -> tuple[int, int, bool]:
-    """The budget comes first, or an add-on would be credited with what tuning alone gains."""
-    return abs(row.tuning_trials - other.tuning_trials), row.disagreements(other), not row.builds_on(other)

@@ -35,6 +35,8 @@ class Run(Record):
     """A record, and the folder in which it lies."""
 
     folder: Path
+    published: str = ""
+    """The folder of `results/` in which this very result was published, if the report includes those."""
 
     @model_validator(mode="after")
     def _has_picked_an_architecture(self) -> Self:
@@ -59,6 +61,16 @@ class Run(Record):
         """What a report shows of the settings, by dotted key."""
         sources = {f"source.{part}": digest for part, digest in self.sources.items() if digest}
         return self.defaults | flatten(self.config) | sources | {"space.name": self.space_name}
+
+    @property
+    def device(self) -> str:
+        """A run that has not begun has no provenance, but only one for a GPU has `gpu` settings."""
+        return self.provenance.get("device") or ("cuda" if "gpu" in self.config else "cpu")
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it lies in a folder of the reader's, and did not come with the package."""
+        return True
 
     @property
     def is_tuning(self) -> bool:
@@ -101,8 +113,10 @@ class Runs:
     damaged: dict[Path, str]
 
 
-def load_runs(folders: Sequence[Path]) -> Runs:
-    """The runs in `folders`, each of which is a run folder or holds run folders."""
+def load_runs(folders: Sequence[Path], published: Sequence[Run] = ()) -> Runs:
+    """The runs in `folders`, each of which is a run folder or holds run folders, and the `published` ones."""
+    if not folders and not published:
+        raise UserError("Name a folder of runs, or ask for the published ones with --published.")
     found, damaged = [], {}
     for folder in dict.fromkeys(each for given in folders for each in _run_folders(Path(given))):
         try:
@@ -111,9 +125,20 @@ def load_runs(folders: Sequence[Path]) -> Runs:
             damaged[folder] = _explain(error)
             log.warning("Left out %s: %s.", folder, damaged[folder])
     runs = _distinct([run for run in found if run.kind in COMPARED])
-    if not runs:
+    if folders and not runs:
         raise UserError(_nothing_found([Path(folder) for folder in folders], damaged))
-    return Runs(aligned(runs), dict(sorted(damaged.items())))
+    return Runs(aligned(_joined(runs, published)), dict(sorted(damaged.items())))
+
+
+def _joined(own: Sequence[Run], published: Sequence[Run]) -> list[Run]:
+    """A copy of a published result counts once. The reader's is kept, since its folder has the scores."""
+    left = {(run.id, run.outcome): run for run in published}
+    copies = [left.pop((run.id, run.outcome), None) for run in own]
+    own = [
+        run.model_copy(update={"published": copy.published}) if copy else run
+        for run, copy in zip(own, copies, strict=True)
+    ]
+    return [*left.values(), *own]
 
 
 def _distinct(runs: Sequence[Run]) -> list[Run]:

@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -14,14 +14,44 @@ from bench.reports.statistics import BySeed, Estimate, estimate
 from bench.runs.settings import SHARED_SECTIONS
 
 MOST_TYPED_DIGITS = 10
+PRECISION = "train.precision"
+PUBLISHED = "‡"
 
 
 @dataclass(eq=False)
 class Row:
+    """`bench.reports.labels` fills in what it is called."""
+
     runs: list[Run]
+    unmarked: str = ""
+    """Its method, and the settings that set it apart."""
+    marks: list[str] = field(default_factory=list)
+    """Its precision and device, where other rows have others."""
     label: str = ""
+    """Those two together, or what the author calls it."""
+    name: str = ""
+    """The label for a reader: a plug-in goes by its class."""
+    aliases: dict[str, int] = field(default_factory=dict)
+    """What it answers to, in lower case. The larger the number, the more rows may share the alias."""
     has_other_code: bool = False
     """Whether another row has the same method and settings."""
+
+    @property
+    def title(self) -> str:
+        """As it heads a line of a table or a figure."""
+        return f"{self.name} {PUBLISHED}" if self.published_seeds else self.name
+
+    @cached_property
+    def published_seeds(self) -> int:
+        return len({run.seed for run in self.runs if run.published})
+
+    @property
+    def has_own_runs(self) -> bool:
+        return any(run.is_own for run in self.runs)
+
+    @property
+    def device(self) -> str:
+        return self.runs[0].device
 
     @property
     def method(self) -> str:
@@ -38,6 +68,10 @@ class Row:
     @property
     def settings(self) -> dict[str, Any]:
         return self.runs[0].settings
+
+    @cached_property
+    def spelled(self) -> dict[str, str]:
+        return {key: spell(value) for key, value in self.settings.items()}
 
     @cached_property
     def finished(self) -> list[Run]:
@@ -66,9 +100,10 @@ class Row:
         """Equal for rows with the same settings only if they compute the same."""
         return digest(_computed(self.runs[0]))[:6]
 
-    def builds_on(self, other: "Row") -> bool:
-        """Whether the other row's sampler computes what this one's does."""
-        return self.runs[0].fingerprints.get("sampler") == other.runs[0].fingerprints.get("sampler")
+    @property
+    def sampler_code(self) -> str | None:
+        """Equal for rows whose samplers compute the same."""
+        return self.runs[0].fingerprints.get("sampler")
 
     def count(self, status: str) -> int:
         return sum(run.status == status for run in self.runs)
@@ -78,10 +113,6 @@ class Row:
 
     def estimate(self, key: str) -> Estimate | None:
         return estimate(self.values(key).values(), stopped=self.was_stopped)
-
-    def disagreements(self, other: "Row") -> int:
-        """How many of the settings that both rows have are not the same."""
-        return sum(other.settings.get(key, value) != value for key, value in self.settings.items())
 
 
 def by_seed(values: Iterable[tuple[int, float | None]]) -> BySeed:
@@ -102,8 +133,12 @@ def group_runs(runs: Iterable[Run], identity: Callable[[Run], Any]) -> list[list
 
 
 def group_rows(runs: Iterable[Run]) -> list[Row]:
-    groups = group_runs(runs, lambda run: [run.method, run.comparable_settings, run.sources, _computed(run)])
-    return [Row(group) for group in groups]
+    return [Row(group) for group in group_runs(runs, row_identity)]
+
+
+def row_identity(run: Run) -> list[Any]:
+    """The precision is among the settings, so runs in two precisions are never averaged."""
+    return [run.method, run.comparable_settings, run.sources, _computed(run), run.device]
 
 
 def _computed(run: Run) -> list[str | None]:
@@ -113,6 +148,12 @@ def _computed(run: Run) -> list[str | None]:
 def shared_settings(run: Run) -> dict[str, Any]:
     """The settings that belong to no method."""
     return {key: value for key, value in run.settings.items() if key.partition(".")[0] in SHARED_SECTIONS}
+
+
+def varying_keys(runs: Iterable[Run]) -> list[str]:
+    """The settings that have several values among the runs."""
+    spelled = {(key, spell(value)) for run in runs for key, value in run.settings.items()}
+    return sorted(key for key, count in Counter(key for key, _ in spelled).items() if count > 1)
 
 
 def spell(value: Any) -> str:
@@ -132,46 +173,3 @@ def commonest(values: Iterable[str]) -> str | None:
     """The value that occurs more often than any other, if one does."""
     (first, most), (_, next_most) = [*Counter(values).most_common(2), (None, 0), (None, 0)][:2]
     return first if most > next_most else None
-
-
-def _majority(values: Sequence[str]) -> str | None:
-    value, count = Counter(values).most_common(1)[0]
-    return value if 2 * count > len(values) else None
-
-
-def label_rows(
-    rows: Sequence[Row], defaults: Mapping[str, Any] | None = None, always: Collection[str] = ()
-) -> list[str]:
-    """Label each row with its method and the settings that set it apart, and return those that go without saying.
-
-    A value goes without saying if it is in `defaults`, or else if most rows have it. Keys in `always` are shown.
-    """
-    peers: dict[tuple[str, str], list[str]] = defaultdict(list)
-    spelled = [{_peer_group(row, key): spell(value) for key, value in sorted(row.settings.items())} for row in rows]
-    for settings in spelled:
-        for group, value in settings.items():
-            peers[group].append(value)
-    defaults = defaults or {}
-    usual: dict[tuple[str, str], str | None] = {}
-    for (key, preset), values in peers.items():
-        if key in always:
-            usual[key, preset] = None
-        elif len(set(values)) > 1:
-            usual[key, preset] = spell(defaults[key]) if key in defaults and not preset else _majority(values)
-    for row, settings in zip(rows, spelled, strict=True):
-        shown = [key for (key, preset), value in settings.items() if usual.get((key, preset), value) != value]
-        row.label = " ".join([row.method, *(f"{key}={brief(row.settings[key])}" for key in shown)])
-    # Rows can differ in nothing but their code, or late digits.
-    uses = Counter(row.label for row in rows)
-    versions = Counter((row.label, digest(row.settings)) for row in rows)
-    for row in rows:
-        if uses[row.label] > 1:
-            row.has_other_code = versions[row.label, digest(row.settings)] > 1
-            row.label += f" (code {row.code})" if row.has_other_code else f" ({digest(row.settings)[:6]})"
-    return sorted(f"{key}={value}{preset and f' in {preset}'}" for (key, preset), value in usual.items() if value)
-
-
-def _peer_group(row: Row, key: str) -> tuple[str, str]:
-    """A preset such as `ogl-guard` names its `ogl` settings already, so they are compared within that preset only."""
-    family = key.partition(".")[0] + "-"
-    return key, next((part for part in row.method.split("+") if part.startswith(family)), "")

@@ -39,6 +39,11 @@ class Estimate:
         return float(stdtrit(self.degrees, 1 - ERROR_RATE / 2)) * self._scale
 
     @property
+    def deviation(self) -> float:
+        """Of a mean: the sample standard deviation of its values."""
+        return self.error * math.sqrt(self.count)
+
+    @property
     def low(self) -> float:
         return self.mean - self.margin
 

@@ -41,7 +41,8 @@ class Ablated:
     results: list[Record]
     """Of this shard's runs."""
     effects: pd.DataFrame
-    markdown: str
+    summary: str
+    """For a terminal."""
 
 
 def run_ablation(experiment: Experiment, options: Options, variants: Variants) -> Ablated:
@@ -56,8 +57,8 @@ def run_ablation(experiment: Experiment, options: Options, variants: Variants) -
     # So far there may be bare samplers only, which have no key of an add-on.
     present = {key for spec in started for key in flatten(spec.config)}
     folders, varied = list(map(runner.folder, started)), [key for key in plan.varied if key in present]
-    markdown = write_effects(folders, varied, options.out, plan.defaults)
-    return Ablated(results, effects(folders, varied, plan.defaults), markdown)
+    summary = write_effects(folders, varied, options.out, plan.defaults)
+    return Ablated(results, effects(folders, varied, plan.defaults), summary)
 
 
 def plan_ablation(planner: Planner, experiment: Experiment, variants: Variants) -> AblationPlan:

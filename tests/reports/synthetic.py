@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.files import digest
+from bench.reports.publish import publish, report_document
 from bench.reports.records import Run
 from bench.runs.spec import RunSpec
 from bench.spaces.nb201.architecture import ALL, to_string
@@ -64,6 +65,10 @@ def save(folder, documents):
         path.mkdir(parents=True, exist_ok=True)
         (path / "result.json").write_text(json.dumps(document))
     return paths
+
+
+def write_report(folders, out, format="md", **options):
+    return publish(report_document(folders, format), out, format, **options)
 
 
 def save_curves(folder, steps, curves):

@@ -47,7 +47,7 @@ def test_every_format_has_the_marks(tmp_path):
     for page in (text(tmp_path), text(tmp_path, "html"), render(effects_document([tmp_path]), FORMATS["md"])):
         assert marks[0] in page
     assert all(mark in text(tmp_path, format) for mark in marks for format in ("md", "html"))
-    assert all(mark.replace("±", r"$\pm$").replace("†", r"\dag{}") in text(tmp_path, "latex") for mark in marks)
+    assert all(mark.replace("±", r"$\pm$").replace("†", r"$\dagger$") in text(tmp_path, "latex") for mark in marks)
     frame = bench.report(tmp_path).set_index("label")
     assert frame.index[frame["kendall_tau_vs_baseline_uninformative"]].tolist() == ["gdas"]
     assert frame.index[frame["kendall_tau_vs_baseline_survives"]].tolist() == ["pada"]

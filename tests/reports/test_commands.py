@@ -81,3 +81,10 @@ def test_methods_that_train_one_supernet_count_once_in_the_correlation(tmp_path)
 
     save(tmp_path, [supernet(f"m{number}", number) for number in range(4)] + [supernet("twin", 0)])
     assert f"{stats.kendalltau([3, 1, 2, 4], range(4)).statistic:+.3f}" in output("report", tmp_path)
+
+
+def test_the_options_for_a_paper_reach_the_table(tmp_path):
+    save(tmp_path, results("randomnas", [0.1, 0.3]) + results("gdas", [0.5, 0.7]) + results("pada", [0.9]))
+    options = ["--rows", "randomnas", "--rows", "gdas", "--columns", "tau", "--rename", "gdas=a|b", "--spread", "sd"]
+    lines = [line for line in output("report", tmp_path, *options, "--short").splitlines() if line.startswith("|")]
+    assert lines[2:] == ["| randomnas | 0.200 ± 0.141 |", r"| a\|b      | 0.600 ± 0.141 |"]

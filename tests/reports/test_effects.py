@@ -37,11 +37,12 @@ def test_each_combination_is_compared_with_the_bare_sampler_at_its_own_protocol(
 
 
 def test_given_defaults_are_compared_with_and_everything_is_written(grid):
-    text = write_effects([grid], ["ogl.rank", "train.lr"], grid, {"ogl.rank": 8, "train.lr": 0.1})
+    summary = write_effects([grid], ["ogl.rank", "train.lr"], grid, {"ogl.rank": 8, "train.lr": 0.1})
     frame = pd.read_csv(grid / "effects.csv", index_col="label")
     assert frame.loc["gdas train.lr=0.5", "kendall_tau_vs_default"] == pytest.approx(0.4)
     assert frame.loc["gdas+ogl ogl.rank=32 train.lr=0.5", "kendall_tau_vs_default"] == pytest.approx(0.424 + 0.02 / 3)
-    assert text == (grid / "effects.md").read_text()
+    assert all(part in summary for part in ("Tau vs baseline", "Tau vs default", str(grid / "effects.md")))
+    text = (grid / "effects.md").read_text()
     plots = [path.name for path in grid.glob("*.png")]
     assert len(plots) == 3
     assert all(f"]({name})" in text for name in plots)

@@ -5,7 +5,8 @@ from matplotlib.figure import Figure as Canvas
 from scipy import stats
 
 from bench.data import table as tables
-from bench.reports.document import Figure
+from bench.reports.choices import Choices
+from bench.reports.document import Figure, Paragraph
 from bench.reports.figures.canvas import MOST_SERIES, series_style
 from bench.reports.figures.curves import mean_curve
 from bench.reports.publish import report_document
@@ -50,7 +51,7 @@ def test_the_three_forgetting_figures_show_means_over_seeds(tmp_path):
             (folder,) = save(tmp_path, [forget_result(method, seed, -level, 50, sequence=sequence)])
             curves = {"accuracy_0": [level, 2 * seed], "accuracy_1": [10, level], diagnostic: [level, level - seed]}
             save_curves(folder, [5, 10], curves | ({"ogl_rank": [0, 50 + seed]} if "ogl" in method else {}))
-    in_turn, after_turn, by_overlap, room = map(drawn, figures(tmp_path).values())
+    _, in_turn, after_turn, by_overlap, room = map(drawn, figures(tmp_path).values())
     assert [heights(axes) for axes in in_turn.axes] == [[[50, 1], [30, 1]], [[10, 50], [10, 30]]]
     assert [(axes.patches[0].get_x(), axes.patches[0].get_width()) for axes in in_turn.axes] == [(0, 5), (5, 5)]
     assert [text.get_text().strip() for text in in_turn.legends[0].texts] == ["_mine+ogl", "_mine+di"]
@@ -116,3 +117,26 @@ def test_a_damaged_file_is_named_and_costs_only_its_figures(scored_run, caplog, 
     (scored_run / name).write_text(content)
     assert whole - set(figures(scored_run)) == lost
     assert str(scored_run / name) in caplog.text
+
+
+def test_with_many_rows_the_last_one_is_in_every_figure_if_it_is_the_baseline(tmp_path):
+    taus = {f"m{number}": 0.9 - number / 100 for number in range(13)} | {"randomnas": 0.1}
+    for method, tau in taus.items():
+        (folder,) = save(tmp_path, results(method, [tau]))
+        save_curves(folder, [1], {"panel_tau": [tau]})
+    found = figures(tmp_path)
+    assert heights(drawn(found["tau-over-training"]).axes[0])[-2:] == [[0.85], [0.1]]
+    assert f"{MOST_SERIES} of the 14 rows" in found["tau-over-training"].caption
+    assert [heights(axes) for axes in drawn(found["tau-by-row"]).axes][12:] == [[[0.1], [0.78]], [[0.1]]]
+    chosen = report_document([tmp_path], "html", Choices(rows=["m3"])).blocks
+    labels = drawn(next(block for block in chosen if isinstance(block, Figure))).axes[0].get_yticklabels()
+    assert [label.get_text() for label in labels] == ["m3", "randomnas (baseline)"]
+
+
+def test_a_page_opens_with_its_finding_and_a_picture_and_says_why_a_figure_is_missing(tmp_path):
+    save(tmp_path, results("gdas", [0.4]))
+    _, finding, picture, *rest = report_document([tmp_path], "html").blocks
+    assert ("".join(finding.text).startswith("Tau of gdas is 0.400"), picture.name) == (True, "headline")
+    said = " ".join("".join(block.text) for block in rest if isinstance(block, Paragraph))
+    assert "tau over training is left out: it needs the curves.csv" in said
+    assert "true accuracy is left out: no finished run has its scores.csv" in said

@@ -13,9 +13,8 @@ from markdown_it import MarkdownIt
 
 from bench.reports.document import Bullets, Cell, Code, Document, Heading, Table
 from bench.reports.formats import FORMATS, find_format
-from bench.reports.publish import write_report
 from methods.errors import UserError
-from tests.reports.synthetic import results, save
+from tests.reports.synthetic import results, save, write_report
 
 AWKWARD = r"=_my_<b>&amp;|a|~b~$x$*[1](2)`\#%{^}--y"
 names = st.text(AWKWARD + "é α\"'!+", min_size=1, max_size=12).map(lambda name: " ".join(name.split())).filter(bool)
@@ -69,13 +68,13 @@ def test_the_latex_compiles_with_its_figures_and_awkward_names(tmp_path):
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert "Overfull" not in log
     assert "too large" not in log
-    assert "means.pdf" in log
+    assert "headline.pdf" in log
     assert r"=\_my\_\textless{}b\textgreater{}\&amp;\textbar{}a" in text
 
 
 CLICKS = """<script>
 const table = document.querySelector("table");
-const orders = [3, 3, 0].map((column) => {
+const orders = [2, 2, 0].map((column) => {
   table.querySelectorAll("th button")[column].click();
   return [...table.rows].slice(1).map((row) => row.cells[0].textContent).join();
 });
@@ -96,7 +95,7 @@ def test_the_page_sorts_and_draws_in_a_browser_with_no_network(tmp_path):
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking", "--disable-component-update"]
     command = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path / 'profile'}", *offline]
     dom = subprocess.run([*command, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120).stdout
-    assert re.findall("<title>(.*)</title>", dom) == ["d,c,a,b,optimum a,c,d,b,optimum d,c,b,a,optimum 2 0"]
+    assert re.findall("<title>(.*)</title>", dom) == ["d,c,a,b,optimum a,c,d,b,optimum d,c,b,a,optimum 3 0"]
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["leaderboard.html"]
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bench.reports.leaderboard import leaderboard
+import bench
 from bench.reports.publish import publish, report_document
 from bench.reports.rankings import rank
 from methods.errors import UserError
@@ -12,7 +12,7 @@ from tests.reports.synthetic import CELLS, SKIPS, TABLE, forget_result, in_memor
 
 def board(folder, documents, baseline=None):
     save(folder, documents)
-    return leaderboard([folder], baseline).set_index("label")
+    return bench.report(folder, baseline=baseline).set_index("label")
 
 
 def markdown(folder, documents):
@@ -152,7 +152,7 @@ def test_forgetting_is_paired_by_seed(tmp_path):
 
 def test_passes_stand_beside_tau(tmp_path):
     text = markdown(tmp_path, results("fairnas", [0.5, 0.52], metrics={"forward_passes": 58500}))
-    lines = [[cell.strip() for cell in line.split("|")[4:6]] for line in text.splitlines()]
+    lines = [[cell.strip() for cell in line.split("|")[3:5]] for line in text.splitlines()]
     assert ["Tau", "Passes"] in lines
     assert ["0.510 ± 0.127", "58,500"] in lines
 
@@ -161,7 +161,7 @@ def test_the_baseline_can_be_named(tmp_path):
     documents = results("randomnas", [0.1, 0.2]) + results("gdas", [0.5, 0.4])
     assert board(tmp_path, documents, "gdas").loc["randomnas", "kendall_tau_vs_baseline"] == pytest.approx(-0.3)
     with pytest.raises(UserError, match="Did you mean 'gdas'"):
-        leaderboard([tmp_path], "gads")
+        bench.report(tmp_path, baseline="gads")
 
 
 def test_repeats_of_a_seed_add_no_confidence(tmp_path):

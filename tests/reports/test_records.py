@@ -3,10 +3,9 @@ import json
 import pytest
 
 import bench
-from bench.reports.publish import write_report
 from bench.reports.records import load_runs, runs_frame
 from methods.errors import UserError
-from tests.reports.synthetic import CELLS, in_memory, result, results, save
+from tests.reports.synthetic import CELLS, in_memory, result, results, save, write_report
 
 GOOD = result("gdas", 7, 0.5)
 

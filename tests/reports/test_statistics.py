@@ -131,6 +131,6 @@ def test_a_method_cannot_win_on_the_seeds_that_survived():
 def test_a_frozen_network_does_not_win_for_forgetting_nothing(accuracy, winners):
     runs = [forget_result("randomnas", seed, 4 + seed / 10, 55) for seed in range(3)]
     runs += [forget_result("randomnas+ogl", seed, 0, accuracy) for seed in range(3)]
-    frame = leaderboard_frame(rank(in_memory(runs)))
+    frame = leaderboard_frame(ranking.view for ranking in rank(in_memory(runs)))
     assert list(frame["label"]) == ["randomnas+ogl", "randomnas"]
     assert list(frame[frame["winner"]]["label"]) == winners

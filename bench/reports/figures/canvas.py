@@ -3,7 +3,7 @@
 import io
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bench.reports.document import Figure
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 WIDTH = 10.0
-MOST_SERIES = 12
+NARROW = 5.0
+"""Readable on a phone, and in one column of a paper."""
+MOST_SERIES = 7
+MOST_PANELS = 12
 GREY = "#555555"
 DOTTED = "A dotted interval is uninformative."
 
@@ -69,8 +72,10 @@ def mark_interval(bars: "ErrorbarContainer", uninformative: bool) -> None:
         interval.set_linestyle(":" if uninformative else "-")
 
 
-def wrap(label: str, width: int = 44) -> str:
-    return textwrap.fill(label, width, break_on_hyphens=False)
+def wrap(label: str, width: int, lines: int | None = None) -> str:
+    # A setting that is a little too long reads better in one piece.
+    has_long_word = any(len(word) > 1.5 * width for word in label.split())
+    return textwrap.fill(label, width, break_on_hyphens=False, break_long_words=has_long_word, max_lines=lines)
 
 
 def grid_size(count: int, columns: int, height: float, legend_entries: int = 0) -> tuple[float, float]:
@@ -84,15 +89,23 @@ def panels(canvas: "Canvas", count: int, columns: int, **shared: Any) -> list["A
     return axes[:count]
 
 
-def add_legend(canvas: "Canvas", labels: Mapping[int, str], **overrides: Any) -> None:
+def add_legend(canvas: "Canvas", labels: Mapping[int, str]) -> None:
     """A legend below the panels, from the position and the label of each series."""
     from matplotlib.lines import Line2D
 
-    handles = [Line2D([], [], **series_style(position) | overrides) for position in labels]
+    handles = [Line2D([], [], **series_style(position)) for position in labels]
     # Matplotlib hides a label that starts with an underscore.
     canvas.legend(handles, [" " + wrap(label, 36) for label in labels.values()], loc="outside lower center", ncols=3)
 
 
+def add_key(canvas: "Canvas", labels: Sequence[str]) -> None:
+    """A legend of text alone."""
+    from matplotlib.lines import Line2D
+
+    blank = [Line2D([], [], linestyle="")] * len(labels)
+    canvas.legend(blank, labels, loc="outside lower center", ncols=4, handlelength=0)
+
+
 def shown_note(shown: int, total: int) -> str:
     """The end of a caption, where a figure has room for only some of the rows."""
-    return f" The first {shown} of {total} rows are shown." if shown < total else ""
+    return f" It shows {shown} of the {total} rows; --rows chooses others." if shown < total else ""

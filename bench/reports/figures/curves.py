@@ -2,13 +2,24 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bench.reports.document import Figure
-from bench.reports.figures.canvas import MOST_SERIES, add_legend, grid_size, panels, series_style, shown_note
+from bench.reports.figures.canvas import (
+    GREY,
+    MOST_SERIES,
+    add_legend,
+    grid_size,
+    panels,
+    series_style,
+    shown_note,
+    wrap,
+)
+from bench.reports.lineup import Lineup
 from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.statistics import estimate
@@ -19,6 +30,7 @@ if TYPE_CHECKING:
 
 BANDS = "Lines are means over seeds, and bands their 95% intervals (from three seeds on)."
 MARKERS_ON_A_LINE = 7
+MOST_MULTIPLES, MULTIPLES_ACROSS = 40, 5
 
 Source = Callable[[Run], pd.DataFrame | None]
 """Gives a run's curves, with the columns step, metric and value."""
@@ -29,6 +41,10 @@ class Curve:
     steps: np.ndarray
     means: np.ndarray
     margins: np.ndarray
+
+
+def _logged(run: Run) -> pd.DataFrame | None:
+    return run.curves
 
 
 def mean_curve(points: pd.DataFrame, most_points: int = 200) -> Curve:
@@ -79,19 +95,19 @@ def plot_curves(axes: "Axes", curves: Mapping[int, Curve]) -> None:
 def curves_figure(
     name: str,
     caption: str,
-    rows: Sequence[Row],
+    lineup: Lineup,
     titles: Mapping[str, str],
     most_points: int = 200,
     decorate: Callable[["Axes", str], None] | None = None,
-    source: Source = lambda run: run.curves,
+    source: Source = _logged,
 ) -> Figure | None:
-    """A panel for each curve in `titles` that was logged, with a line for each row. None if there is none."""
-    shown = rows[:MOST_SERIES]
+    """A panel for each curve in `titles` that was logged, with a line for each of a few rows. None if there is none."""
+    # Where all rows fit, each keeps its style from figure to figure.
+    is_crowded = len(lineup.rows) > MOST_SERIES
+    shown = lineup.few(MOST_SERIES, partial(_has_logged, titles, source)) if is_crowded else lineup.rows
     curves = read_curves(shown, titles, most_points, source)
-    labels = {
-        position: row.label for position, row in enumerate(shown) if any(position in each for each in curves.values())
-    }
-
+    positions = sorted({position for found in curves.values() for position in found})
+    labels = {position: lineup.label(shown[position]) for position in positions}
     columns = 3 if len(curves) % 3 == 0 else 2
 
     def draw(canvas: "Canvas") -> None:
@@ -102,5 +118,40 @@ def curves_figure(
                 decorate(axes, key)
         add_legend(canvas, labels)
 
-    caption = f"{caption} {BANDS}{shown_note(len(shown), len(rows))}"
+    caption = f"{caption} {BANDS}"
+    if len(shown) == MOST_SERIES:
+        caption += shown_note(len(shown), len(lineup.rows))
+    elif len(labels) < len(lineup.rows):
+        caption += " Rows that logged no such curve are left out."
     return Figure(name, caption, grid_size(len(curves), columns, 3.0, len(labels)), draw) if curves else None
+
+
+def small_multiples(name: str, lineup: Lineup, key: str, title: str) -> Figure | None:
+    """One curve, with a panel for each row and its baseline in each. None where one panel has room for all rows."""
+    shown = lineup.few(MOST_MULTIPLES, partial(_has_logged, [key], _logged))
+    if len(shown) <= MOST_SERIES:
+        return None
+    curves = {shown[position]: curve for position, curve in read_curves(shown, [key], 200, _logged)[key].items()}
+
+    def draw(canvas: "Canvas") -> None:
+        all_axes = panels(canvas, len(curves), MULTIPLES_ACROSS, sharey=True)
+        for axes, (row, curve) in zip(all_axes, curves.items(), strict=True):
+            if (baseline := curves.get(lineup.against.get(row, row), curve)) is not curve:
+                axes.plot(baseline.steps, baseline.means, color=GREY, linestyle="--", linewidth=1)
+            plot_curves(axes, {0: curve})
+            axes.set_xlabel("")
+            axes.set_title(wrap(lineup.label(row), 26, lines=3), size=8.5)
+            axes.locator_params(nbins=3)
+        canvas.supxlabel("Step", fontsize="medium")
+        canvas.supylabel(title, fontsize="medium")
+
+    caption = f"{title}, for each row that logged it. The grey dashed line is the row's baseline. {BANDS}"
+    caption += shown_note(len(shown), len(lineup.rows)) if len(shown) == MOST_MULTIPLES else ""
+    return Figure(name, caption, grid_size(len(curves), MULTIPLES_ACROSS, 1.6), draw)
+
+
+def _has_logged(names: Collection[str], source: Source, row: Row) -> bool:
+    return any(
+        (table := source(run)) is not None and table.loc[table["metric"].isin(names), "value"].notna().any()
+        for run in row.finished
+    )

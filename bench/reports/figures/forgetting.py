@@ -1,14 +1,15 @@
 """The paper's three figures of forgetting, for architectures that are trained in turn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from bench.reports.document import Figure
-from bench.reports.figures.canvas import GREY, MOST_SERIES, add_legend, grid_size, panels, shown_note, wrap
-from bench.reports.figures.curves import BANDS, Curve, curves_figure, mean_curve, plot_curves
+from bench.reports.document import Figure, Paragraph, left_out_figure
+from bench.reports.figures.canvas import GREY, MOST_PANELS, add_legend, grid_size, panels, shown_note, wrap
+from bench.reports.figures.curves import BANDS, Curve, curves_figure, mean_curve, plot_curves, small_multiples
+from bench.reports.lineup import Lineup
 from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.sequences import cell_name, sequences
@@ -30,14 +31,15 @@ _SHARES = {
 """The free dimensions, and the curves that add up to all dimensions."""
 
 
-def accuracy_in_turn(rows: Sequence[Row]) -> Iterator[Figure | None]:
+def accuracy_in_turn(lineup: Lineup) -> Iterator[Figure | Paragraph | None]:
     """The whole curves, and a close view of what follows each turn, since a few points hardly show in the first."""
-    found = [sequence for row in rows for _, sequence in sequences(row)]
+    found = [sequence for row in lineup.rows for _, sequence in sequences(row)]
     turns = {f"accuracy_{turn}": turn for turn in range(max((len(each.cells) for each in found), default=0))}
     titles = {key: f"Accuracy of {cell_name(turn)} (%)" for key, turn in turns.items()}
     caption = "The cells train in turn, and all are tracked throughout."
+    lacking = left_out_figure("accuracy in turn", "no finished run has its curves.csv.")
     if len({sequence.steps for sequence in found}) != 1:
-        yield curves_figure("accuracy-in-turn", caption, rows, titles)
+        yield curves_figure("accuracy-in-turn", caption, lineup, titles) or lacking
         return
     length = found[0].steps
 
@@ -52,39 +54,47 @@ def accuracy_in_turn(rows: Sequence[Row]) -> Iterator[Figure | None]:
             axes.update_datalim(later)
             axes.autoscale_view()
 
-    yield curves_figure(
-        "accuracy-in-turn", f"{caption} The bar marks a cell's own turn.", rows, titles, decorate=mark_own_turn
+    yield (
+        curves_figure(
+            "accuracy-in-turn", f"{caption} The bar marks a cell's own turn.", lineup, titles, decorate=mark_own_turn
+        )
+        or lacking
     )
     earlier = dict(list(titles.items())[:-1])
     caption = "The same curves, from the end of each cell's own turn."
-    yield curves_figure("accuracy-after-turn", caption, rows, earlier, decorate=zoom_past_own_turn)
+    yield curves_figure("accuracy-after-turn", caption, lineup, earlier, decorate=zoom_past_own_turn)
+    yield small_multiples("accuracy-by-row", lineup, *next(iter(titles.items())))
 
 
-def accuracy_by_overlap(rows: Sequence[Row]) -> Figure | None:
-    measured = {row: curves for row in rows if (curves := _overlap_curves(row))}
-    shown = list(measured)[:MOST_SERIES]
+def accuracy_by_overlap(lineup: Lineup) -> Figure | Paragraph:
+    measured = {row: curves for row in lineup.rows if (curves := _overlap_curves(row))}
+    if not (shown := lineup.few(MOST_PANELS, measured.__contains__)):
+        return left_out_figure("accuracy by overlap", "no finished run measured it. forget.overlaps asks for it.")
     labels = {shared: f"{shared} shared" for shared in sorted({shared for row in shown for shared in measured[row]})}
     columns = 3 if len(shown) in (5, 6, 9) else 4
 
     def draw(canvas: "Canvas") -> None:
         for axes, row in zip(panels(canvas, len(shown), columns, sharey=True), shown, strict=True):
             plot_curves(axes, measured[row])
-            axes.set(title=wrap(row.label, 28), xlabel="Steps of B")
+            axes.set(title=wrap(lineup.label(row), 28), xlabel="Steps of B")
         canvas.axes[0].set_ylabel("Accuracy of A (%)")
         add_legend(canvas, labels)
 
     caption = f"A's accuracy while B trains, by the number of operations that they share. {BANDS}"
     size = grid_size(len(shown), columns, 2.9, len(labels))
-    return Figure("accuracy-by-overlap", caption + shown_note(len(shown), len(measured)), size, draw) if shown else None
+    return Figure("accuracy-by-overlap", caption + shown_note(len(shown), len(measured)), size, draw)
 
 
-def room_to_learn(rows: Sequence[Row]) -> Figure | None:
+def room_to_learn(lineup: Lineup) -> Figure | Paragraph:
     def start_at_zero(axes: "Axes", _: str) -> None:
         # On a cropped axis, a small loss of rank would look like a collapse.
         axes.set_ylim(0, 1.08 * axes.dataLim.ymax or 1)
 
     caption = "The dimensions in which each projection still lets the weights move, as means over the layers."
-    return curves_figure("room-to-learn", caption, rows, _PROJECTOR_TITLES, decorate=start_at_zero, source=_with_shares)
+    figure = curves_figure(
+        "room-to-learn", caption, lineup, _PROJECTOR_TITLES, decorate=start_at_zero, source=_with_shares
+    )
+    return figure or left_out_figure("the room to learn", "no method here logs the dimensions of a projection.")
 
 
 def _with_shares(run: Run) -> pd.DataFrame | None:

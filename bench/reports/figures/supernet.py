@@ -1,18 +1,20 @@
 """How a supernet's ranking and forgetting develop, what it predicts, and what it costs."""
 
 import logging
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bench.reports.caveats import is_uninformative
-from bench.reports.document import Figure
+from bench.reports.document import Figure, Paragraph, left_out_figure
 from bench.reports.figures.canvas import (
     DOTTED,
     GREY,
-    MOST_SERIES,
-    add_legend,
+    MOST_PANELS,
+    NARROW,
+    add_key,
     grid_size,
     mark_interval,
     panels,
@@ -20,13 +22,13 @@ from bench.reports.figures.canvas import (
     shown_note,
     wrap,
 )
-from bench.reports.figures.curves import curves_figure
+from bench.reports.figures.curves import curves_figure, small_multiples
+from bench.reports.lineup import Lineup
 from bench.reports.metrics import PEAK_DROP, TAU, TRAIN_SECONDS, Metric, fall
 from bench.reports.records import Run
 from bench.reports.rows import Row
-from bench.reports.statistics import estimate
-from bench.reports.tables import References
 from bench.reports.truth import table_at_hand
+from bench.reports.view import References
 from bench.runs.folder import SCORES
 from bench.spaces.table import Table
 from methods.errors import UserError
@@ -36,39 +38,55 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 SMOOTHED_POINTS = 10
+MOST_POINTS = 40
+LOGARITHMIC_FROM = 5
+"""The ratio of the highest cost to the lowest."""
+UNMONITORED = "it needs the curves.csv of a run that trains a supernet with monitor.enabled."
 
 log = logging.getLogger(__name__)
 
 
-def tau_over_training(rows: Sequence[Row]) -> Figure | None:
+def tau_over_training(lineup: Lineup) -> Iterator[Figure | Paragraph | None]:
     titles = {"panel_tau": "Tau on the panel", "panel_accuracy": "Mean inherited accuracy of the panel (%)"}
-    return curves_figure(
-        "tau-over-training", "Tau over training, on a small fixed panel of architectures.", rows, titles
+    caption = "Tau over training, on a small fixed panel of architectures."
+    yield curves_figure("tau-over-training", caption, lineup, titles) or left_out_figure(
+        "tau over training", UNMONITORED
     )
+    yield small_multiples("tau-by-row", lineup, "panel_tau", titles["panel_tau"])
 
 
-def forgetting_over_training(rows: Sequence[Row], lags: Sequence[int]) -> Figure | None:
+def forgetting_over_training(lineup: Lineup, lags: Sequence[int]) -> Figure | Paragraph:
     titles = {fall(lag).key: f"Fall in accuracy at lag {lag} (points)" for lag in lags}
     titles[PEAK_DROP.key] = "Drop from the peak (points)"
     caption = "Forgetting over training, averaged in windows. Positive is forgetting."
-    return curves_figure("forgetting-over-training", caption, rows, titles, SMOOTHED_POINTS)
+    figure = curves_figure("forgetting-over-training", caption, lineup, titles, SMOOTHED_POINTS)
+    return figure or left_out_figure("forgetting over training", UNMONITORED)
 
 
-def predicted_against_true(rows: Sequence[Row]) -> Figure | None:
+def predicted_against_true(lineup: Lineup) -> Figure | Paragraph:
     """Needs the runs' `scores.csv`, and their very table on this machine."""
-    scored = [(row, run) for row in rows if (run := _first_scored(row))]
-    table = table_at_hand(scored[0][1]) if scored else None
-    if table is None:
-        return None
-    clouds = [(row, run, cloud) for row, run in scored[:MOST_SERIES] if (cloud := _cloud(run, table))]
+    subject, unshipped = "predicted against true accuracy", " Published runs come without their scores."
+    unshipped *= not all(row.has_own_runs for row in lineup.rows)
+    scored = {row: run for row in lineup.rows if (run := _first_scored(row))}
+    if not scored:
+        return left_out_figure(subject, f"no finished run has its scores.csv.{unshipped}")
+    try:
+        table = table_at_hand(next(iter(scored.values())))
+    except UserError as error:
+        log.warning("Left out the figure of %s. %s", subject, error)
+        return left_out_figure(subject, f"it needs the runs' ground truth. {error}")
+    shown = lineup.few(MOST_PANELS, scored.__contains__)
+    clouds = [(row, scored[row], cloud) for row in shown if (cloud := _cloud(scored[row], table))]
+    if not clouds:
+        return left_out_figure(subject, "no scores.csv can be read and matched with the table.")
 
     def draw(canvas: "Canvas") -> None:
         all_axes = panels(canvas, len(clouds), 4, sharex=True)
         for axes, (row, run, (accuracies, scores)) in zip(all_axes, clouds, strict=True):
-            colour, size = series_style(rows.index(row))["color"], 2 if len(scores) > 2000 else 7
+            colour, size = series_style(row is lineup.baseline)["color"], 2 if len(scores) > 2000 else 7
             axes.scatter(accuracies, scores, size, colour, alpha=0.4, linewidths=0, rasterized=True)
             tau = "" if (value := run.metric(TAU.key)) is None else f", tau {value:.3f}"
-            axes.set_title(f"{wrap(row.label, 28)}\nseed {run.seed}{tau}")
+            axes.set_title(f"{wrap(lineup.label(row), 28)}\nseed {run.seed}{tau}")
             axes.tick_params(labelbottom=True)
         known = np.concatenate([accuracies for _, _, (accuracies, _) in clouds])
         low, high = np.nanpercentile(known, [5, 100])
@@ -78,32 +96,40 @@ def predicted_against_true(rows: Sequence[Row]) -> Figure | None:
         canvas.supylabel("Supernet score", fontsize="medium")
 
     caption = "Predicted against true accuracy, for each method's first seed. The truly worst 5% lie off the left edge."
-    caption += shown_note(MOST_SERIES, len(scored))
-    return Figure("predicted-against-true", caption, grid_size(len(clouds), 4, 3.0), draw) if clouds else None
+    caption += shown_note(len(shown), len(scored)) + unshipped
+    width, height = grid_size(len(clouds), 4, 3.0)
+    return Figure("predicted-against-true", caption, (width if len(clouds) > 1 else NARROW, height), draw)
 
 
-def quality_against_cost(rows: Sequence[Row], quality: Metric, references: References) -> Figure | None:
-    shown = rows[:MOST_SERIES]
-    points = {
-        position: (cost, found)
-        for position, row in enumerate(shown)
-        if (cost := estimate(list(map(_seconds, row.finished)))) and (found := row.estimate(quality.key))
-    }
+def quality_against_cost(lineup: Lineup, quality: Metric, references: References) -> Figure | Paragraph:
+    """Points are numbered, since few colours can be told apart."""
+    shown = lineup.few(MOST_POINTS, lambda row: bool(row.values(quality.key)))
+    points = {row: (fmean(map(_seconds, row.finished)), found) for row in shown if (found := row.estimate(quality.key))}
+    if not points:
+        return left_out_figure("quality against cost", "no run has a result yet.")
+    labels = [f"{number}  {wrap(lineup.label(row), 30)}" for number, row in enumerate(points, start=1)]
 
     def draw(canvas: "Canvas") -> None:
         axes = canvas.subplots()
-        for position, (cost, found) in points.items():
-            style: dict[str, Any] = series_style(position) | {"linestyle": "", "markersize": 7}
-            bars = axes.errorbar(cost.mean, found.mean, np.nan_to_num(found.margin), **style)
+        for number, (row, (cost, found)) in enumerate(points.items(), start=1):
+            colour = series_style(row is lineup.baseline)["color"]
+            bars = axes.errorbar(cost, found.mean, np.nan_to_num(found.margin), color=colour, linewidth=0.6)
             mark_interval(bars, is_uninformative(found, quality.key))
+            disc = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": colour}
+            axes.text(cost, found.mean, f"{number:^2}", ha="center", va="center", size=7, bbox=disc)
         _mark_references(axes, references, quality)
-        axes.update_datalim([(0, 0)], updatey=False)
-        axes.autoscale_view()
-        axes.set(xlabel="Training and scoring (s)", ylabel=quality.title, xlim=(0, None))
-        add_legend(canvas, {position: shown[position].label for position in points}, linestyle="")
+        costs = [cost for cost, _ in points.values()]
+        if min(costs) > 0 and max(costs) > LOGARITHMIC_FROM * min(costs):
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:,g}")
+            axes.xaxis.set_minor_formatter(lambda x, _: f"{x:,g}" if f"{x:e}"[0] in "25" else "")
+        else:
+            axes.set_xlim(0, 1.05 * max(costs) or 1)
+        axes.set(xlabel="Training and scoring (s)", ylabel=quality.title)
+        add_key(canvas, labels)
 
-    caption = f"Quality against cost, with 95% intervals over seeds. {DOTTED}" + shown_note(len(shown), len(rows))
-    return Figure("quality-against-cost", caption, grid_size(1, 1, 3.6, len(shown)), draw) if points else None
+    caption = f"Quality against cost, with 95% intervals over seeds. {DOTTED}{shown_note(len(shown), len(lineup.rows))}"
+    return Figure("quality-against-cost", caption, grid_size(1, 1, 4.2, len(labels)), draw)
 
 
 def _mark_references(axes: "Axes", references: References, metric: Metric) -> None:

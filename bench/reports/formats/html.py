@@ -4,8 +4,8 @@ from base64 import b64encode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bench.reports.document import Document, Figure
-from bench.reports.figures.canvas import image
+from bench.reports.document import Document, Figure, Heading
+from bench.reports.figures.canvas import WIDTH, image
 
 
 def render(document: Document) -> str:
@@ -18,7 +18,10 @@ def render(document: Document) -> str:
         keep_trailing_newline=True,
     )
     page = environment.get_template("page.html")
-    return page.render(document=document, kind=lambda piece: type(piece).__name__, embed=_embed)
+    sections = [block for block in document.blocks if isinstance(block, Heading) and not block.is_minor]
+    return page.render(
+        document=document, sections=sections, wide=WIDTH, kind=lambda piece: type(piece).__name__, embed=_embed
+    )
 
 
 def _embed(figure: Figure) -> str:

@@ -1,6 +1,7 @@
 """GitHub's Markdown, padded and lightly escaped so that it also reads well in a terminal."""
 
 import re
+from collections.abc import Iterable
 
 from bench.reports.document import Block, Bullets, Cell, Code, Document, Figure, Heading, Paragraph, Table, Text
 
@@ -11,13 +12,17 @@ _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def render(document: Document) -> str:
-    return "\n\n".join([f"# {_escape(document.title)}", *map(_block, document.blocks)]) + "\n"
+    return f"# {_escape(document.title)}\n\n{render_blocks(document.blocks)}"
+
+
+def render_blocks(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(map(_block, blocks)) + "\n"
 
 
 def _block(block: Block) -> str:
     match block:
         case Heading():
-            return f"## {_escape(block.text)}"
+            return f"{'###' if block.is_minor else '##'} {_escape(block.text)}"
         case Paragraph():
             return _text(block.text)
         case Bullets():
