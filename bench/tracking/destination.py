@@ -79,6 +79,10 @@ class Destination:
         except (OSError, ValueError):
             return False
 
+    def knows(self, entry: Entry) -> bool:
+        """Whether it was ever mirrored here, by the receipts."""
+        return self._receipt(entry).exists()
+
     def note(self, entry: Entry) -> None:
         # A receipt that is lost or torn only costs a second look.
         for each in entry.lineage:

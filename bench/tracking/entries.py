@@ -15,12 +15,13 @@ from bench.runs import folder as files
 from bench.runs.lock import is_taken
 from bench.runs.record import Record
 from bench.tracking.studies import Study, Trial, find_trial, trial_folder
+from bench.tracking.variants import Variant, variants_in
 
 Point = tuple[int, str, float]
 """A step, a name and a value."""
 CURVE_PREFIX = "curves/"
 """Some curves share a name with the final metric that sums them up."""
-ERROR_TAG = "error"
+ERROR_TAG, VARIANT_TAG = "error", "variant"
 
 
 @dataclass(frozen=True)
@@ -73,14 +74,17 @@ def read_entry(folder: Path, live: Iterable[Point] = ()) -> Entry | None:
     experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or record.experiment or "ogl-bench"
     study, trial = find_trial(folder.parent, record.id)
     settings = {f"{part}.{name}": value for part, values in record.config.items() for name, value in values.items()}
+    variant = variants_in(folder.parent).get(folder.resolve()) if trial is None else None
     points = [*files.read_curves(folder), *(() if record.finished else live)]
     return Entry(
         key=record.id if re.fullmatch(r"[0-9a-f]+", record.id) else digest(record.id),
         experiment=experiment,
-        name=f"{record.method}, seed {record.seed}" if trial is None else f"trial {trial['number']}",
+        name=run_name(variant.name if variant else record.method, record.seed)
+        if trial is None
+        else f"trial {trial['number']}",
         status=_status(folder, record, trial),
         params=_texts({"method": record.method, "seed": record.seed, **settings}),
-        tags=_tags(record, trial),
+        tags=_tags(record, trial, variant),
         metrics=metrics,
         started=started,
         changed=changed,
@@ -90,6 +94,10 @@ def read_entry(folder: Path, live: Iterable[Point] = ()) -> Entry | None:
         parent=None if study is None else _study_entry(folder.parent, study, experiment, started),
         points=[(step, CURVE_PREFIX + _name(name), value) for step, name, value in points if math.isfinite(value)],
     )
+
+
+def run_name(variant: str, seed: object) -> str:
+    return f"{variant}, seed {seed}"
 
 
 def _study_entry(out: Path, study: Study, experiment: str, started: int) -> Entry:
@@ -117,11 +125,14 @@ def _status(folder: Path, record: Record, trial: Trial | None) -> str:
     return "RUNNING" if is_taken(folder) else "KILLED"
 
 
-def _tags(record: Record, trial: Trial | None) -> dict[str, str]:
+def _tags(record: Record, trial: Trial | None, variant: Variant | None) -> dict[str, str]:
     provenance = dict(record.provenance)
     tags = {
         **{name: getattr(record, name) for name in ("kind", "protocol", "selected", "tuning_trials")},
         ERROR_TAG: record.error,
+        VARIANT_TAG: variant and variant.name,
+        "varied": ", ".join(variant.varied) if variant and variant.varied else None,
+        "oglbench.variant": variant and variant.key,
         "data": record.data.name,
         "table": record.table and record.table.name,
         "mlflow.source.name": "oglbench",

@@ -4,6 +4,7 @@ import logging
 import shlex
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from bench.tracking.courier import Courier
 from bench.tracking.destination import URI_VARIABLE, Destination
 from bench.tracking.entries import Point, read_entry
 from bench.tracking.studies import trial_folders
+from bench.tracking.variants import variants_in
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,9 @@ class MlflowObserver:
         self.courier: Courier | None = None
         self.guard = threading.Lock()
         self.seen: set[Path] = set()
+        self.sent: set[Path] = set()
+        self.first_names = dict(variants_in(destination.out))
+        """What each run was called when this command first met it."""
         self.is_off = self.is_quiet = False
 
     def progressed(self, spec: RunSpec, folder: Path, event: dict[str, Any]) -> None:
@@ -50,8 +55,18 @@ class MlflowObserver:
         # A trial's verdict comes after its run has ended, and a resumed study does not go through its old trials.
         for folder in trial_folders(self.destination.out):
             self._send_if_new(folder)
+        self._send_renamed()
         if self.courier is not None and (behind := self.courier.close()):
             self._warn(f"lacks {len(behind)} of the runs: {self.courier.error}")
+
+    def _send_renamed(self) -> None:
+        """Only the variants that come after a run show which of its settings belong in its name."""
+        for folder, variant in variants_in(self.destination.out).items():
+            if self.first_names.get(folder, variant) != variant:
+                with suppress(OSError, ValueError):
+                    # A run that was done without MLflow stays out of it.
+                    if folder in self.sent or ((entry := read_entry(folder)) and self.destination.knows(entry)):
+                        self._send(folder)
 
     def _send_if_new(self, folder: Path) -> None:
         try:
@@ -66,7 +81,10 @@ class MlflowObserver:
             if self.courier is None and not self.is_off:
                 self._start()
             if self.courier is not None:
-                self.courier.send(folder.resolve(), curves, urgent=urgent)
+                self.courier.send(folder := folder.resolve(), curves, urgent=urgent)
+                self.sent.add(folder)
+                if folder not in self.first_names and (variant := variants_in(folder.parent).get(folder)):
+                    self.first_names[folder] = variant
 
     def _start(self) -> None:
         self.is_off = True

@@ -8,7 +8,7 @@ from mlflow.entities import Metric, Param, Run, RunTag
 
 from bench.tracking.database import create_database, database_uri, move_artifacts
 from bench.tracking.destination import Destination
-from bench.tracking.entries import ERROR_TAG, Entry, Point
+from bench.tracking.entries import ERROR_TAG, VARIANT_TAG, Entry, Point, run_name
 
 KEY_TAG, OUTCOME_TAG, WRITER_TAG = "oglbench.id", "oglbench.outcome", "oglbench.writer"
 ORIGIN_TAG, PARENT_TAG = "origin", "mlflow.parentRunId"
@@ -43,6 +43,8 @@ class Store:
         elif run.data.tags.get(ORIGIN_TAG) != entry.origin:
             # It holds the same results from another machine, whose hardware and versions it keeps.
             tags = {name: value for name, value in tags.items() if name not in run.data.tags and name != ORIGIN_TAG}
+        if VARIANT_TAG in tags:
+            self._rename(run, entry)
         if ERROR_TAG in run.data.tags and ERROR_TAG not in tags:
             self.client.delete_tag(run_id, ERROR_TAG)
         if entry.outcome is not None:
@@ -50,6 +52,12 @@ class Store:
         self.client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items() if tag not in run.data.tags.items()])
         self._set_status(run, entry)
         return run_id
+
+    def _rename(self, run: Run, entry: Entry) -> None:
+        """A name grows as other variants join the run's folder. One that a person gave it stays."""
+        given = run_name(run.data.tags.get(VARIANT_TAG, entry.params["method"]), entry.params["seed"])
+        if run.info.run_name == given != entry.name:
+            self.client.update_run(run.info.run_id, name=entry.name)
 
     def _set_status(self, run: Run, entry: Entry) -> None:
         run_id, differs = run.info.run_id, run.info.status != entry.status

@@ -1,5 +1,7 @@
 """Run folders and studies, made without training."""
 
+from dataclasses import replace
+
 from bench.files import write_json
 from bench.runs import folder as files
 from bench.runs.record import Record
@@ -23,6 +25,11 @@ def write_run(out, spec=None, status="finished", curves=CURVES, **fields):
     if status == "finished":
         files.write_scores(folder, {"arch": ["cell"], "score": [1]})
     return folder
+
+
+def write_variant(out, rank, seed=0):
+    spec = make_spec(seed)
+    return write_run(out, replace(spec, config=spec.config | {"ogl": {"rank": rank, "scope": "all"}}))
 
 
 def write_study(out, states, params=None, metrics=None):

@@ -18,7 +18,7 @@ from bench.tracking.observer import MlflowObserver
 from bench.tracking.writer import Writer
 from methods.errors import UserError
 from tests.running.tiny import wait_until
-from tests.tracking.folders import CURVES, make_spec, write_run, write_study
+from tests.tracking.folders import CURVES, make_spec, write_run, write_study, write_variant
 from tests.tracking.stored import all_runs, curves_in_mlflow
 
 
@@ -84,6 +84,15 @@ def test_only_what_is_new_is_sent(out, sent, monkeypatch):
     (out / "mlflow.db").unlink()
     observe(out, old)
     assert sent == [new, old, old]
+
+
+def test_a_run_whose_name_has_grown_is_sent_again_if_it_was_mirrored(out, sent):
+    mirrored, _ = (write_variant(out, 1, seed) for seed in (0, 1))
+    write(Destination(out), mirrored)
+    watching = MlflowObserver(Destination.of(out))
+    watching.ended(make_spec(), later := write_variant(out, 8), {})
+    watching.close()
+    assert sent == [later, mirrored]
 
 
 def test_a_verdict_that_comes_after_the_trial_is_sent_at_the_end(out, sent):

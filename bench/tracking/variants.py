@@ -1,0 +1,52 @@
+"""What sets a run apart from the other runs of its method in the same output folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from bench.files import digest
+from bench.reports.labels import label_rows
+from bench.reports.records import COMPARED, Run
+from bench.reports.rows import group_rows, group_runs, row_identity, varying_keys
+from bench.runs.alignment import aligned
+from bench.runs.folder import find_record
+
+LONGEST_NAME = 200
+"""MLflow's databases hold 250 characters of a run's name."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    """The method and those settings, as a report shows them."""
+    key: str
+    """Equal for the seeds of one row, wherever they lie."""
+    varied: list[str]
+
+
+_runs: dict[Path, Run] = {}
+"""A folder's settings never change, so each is read once."""
+
+
+def variants_in(out: Path) -> Mapping[Path, Variant]:
+    """By resolved folder, for the runs that enter a leaderboard or an ablation."""
+    folders = sorted(out.resolve().glob("*"))
+    for folder in folders:
+        if folder not in _runs and (record := find_record(folder)):
+            _runs[folder] = Run.model_construct(folder=folder, **dict(record))
+    return _variants(tuple(folder for folder in folders if folder in _runs))
+
+
+@lru_cache(maxsize=4)
+def _variants(folders: tuple[Path, ...]) -> dict[Path, Variant]:
+    runs = aligned([run for run in map(_runs.__getitem__, folders) if run.kind in COMPARED])
+    variants = {}
+    for same_method in group_runs(runs, lambda run: [run.kind, run.experiment, run.method]):
+        rows, varied = group_rows(same_method), varying_keys(same_method)
+        label_rows(rows, varied=varied)
+        for row in rows:
+            for run in row.runs:
+                key = digest([run.kind, row_identity(run), run.data.digest, run.table and run.table.digest])
+                variants[run.folder] = Variant(row.name[:LONGEST_NAME], key, varied)
+    return variants
