@@ -19,7 +19,7 @@ LONGEST_NAME = 200
 @dataclass(frozen=True)
 class Variant:
     name: str
-    """The method and those settings, as a report shows them."""
+    """Those settings and then the method, since MLflow's list shows only the first 20 characters or so."""
     key: str
     """Equal for the seeds of one row, wherever they lie."""
     varied: list[str]
@@ -46,7 +46,9 @@ def _variants(folders: tuple[Path, ...]) -> dict[Path, Variant]:
         rows, varied = group_rows(same_method), varying_keys(same_method)
         label_rows(rows, varied=varied)
         for row in rows:
+            method, _, settings = row.name.partition(" ")
+            name = f"{settings} {method}".strip()[:LONGEST_NAME]
             for run in row.runs:
                 key = digest([run.kind, row_identity(run), run.data.digest, run.table and run.table.digest])
-                variants[run.folder] = Variant(row.name[:LONGEST_NAME], key, varied)
+                variants[run.folder] = Variant(name, key, varied)
     return variants
