@@ -1,6 +1,7 @@
 """What an author chooses for a report, on the command line, in Python or in a file."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -20,13 +21,18 @@ def _split_names(text: Any) -> Any:
     return [item for item in _ITEM.findall(text) if item.strip()] if isinstance(text, str) else text
 
 
+def _composed(name: str) -> str:
+    """An accent may be a character of its own, as macOS writes it."""
+    return unicodedata.normalize("NFC", name)
+
+
 def _as_file_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):
         raise ValueError("a table's name is that of its file: use letters, digits, '-' and '_'")
     return name
 
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_composed)]
 Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_split_names)]
 FileName = Annotated[str, AfterValidator(_as_file_name)]
 Spread = Annotated[Literal["interval", "sd", "none"], BeforeValidator(lambda value: str(value).lower())]
@@ -71,7 +77,8 @@ def read_choices(file: str | Path | None = None, **given: Any) -> Choices:
         return Choices(**given)
     if not (path := Path(file).expanduser()).is_file():
         raise UserError(f"There is no file of choices at {file}.")
-    stored = _checked(read_toml(path), f"{path}: ")
+    if not (stored := _checked(read_toml(path), f"{path}: ")):
+        raise UserError(f'{path} is empty. Write a choice in it, such as: spread = "sd"')
     tables = {
         name: {key: value for key, value in table.items() if key not in given}
         for name, table in stored.get("tables", {}).items()

@@ -70,6 +70,8 @@ def differences(here: Peers, there: Peers) -> list[str]:
     if ours.space_name == theirs.space_name and ours.sources.get(SPACE) != theirs.sources.get(SPACE):
         found.append("the code of the space differs")
     keys = [key for key in shared_settings(ours) | shared_settings(theirs) if key not in PLACES]
+    if any(run.settings.get("train.steps") is not None for run in (ours, theirs)):  # it replaces the epochs
+        keys = [key for key in keys if key != "train.epochs"]
     clauses = {
         key: f"{key} is {spell(ours.settings.get(key))} here and {spell(theirs.settings.get(key))} there"
         for key in keys

@@ -43,7 +43,7 @@ def rows_table(name: str, caption: str, view: View, columns: Sequence[Column], c
     names = [Cell(row.title, strong=choices.bold and row is view.winner) for row in view.rows]
     references = reference_lines(view.shown_references, [column.metric for column in columns])
     sentences = [
-        choices.caption or caption,
+        caption if choices.caption is None else choices.caption + "." * (choices.caption[-1] not in ".?!"),
         SPREADS[choices.spread],
         "The best of a column is in bold." * any(cell.strong for cells in by_column for cell in cells),
         f"Differences are ± half of their own 95% interval, and those with {SURVIVES} survive Holm's correction."

@@ -47,10 +47,10 @@ def chosen(folder, **choices):
 
 
 def test_rows_columns_names_spread_and_bold(runs):
-    renames = {"randomnas": "Random", "size": "Size", "tau": "τ"}
-    assert chosen(runs, rows="Random,size,gdas", columns="tau,seeds", rename=renames, spread="sd") == [
+    renames = {"randomnas": "Zufa\u0308llig", "size": "Size", "tau": "τ"}
+    assert chosen(runs, rows="Zufällig,size,gdas", columns="tau,seeds", rename=renames, spread="sd") == [
         ["Method", "τ", "Seeds"],
-        ["Random", "0.200 ± 0.100", "3"],
+        ["Zufällig", "0.200 ± 0.100", "3"],
         ["gdas", f"*0.600 ± {statistics.stdev(TAUS['gdas']):.3f}", "3"],
         ["Size", "0.700", ""],
     ]
