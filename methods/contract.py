@@ -78,8 +78,11 @@ class Supernet(Protocol):
     def operations(self) -> Mapping[tuple[int, int], Sequence[nn.Parameter]]:
         """The weights of each (edge, operation) that has any, across all cells."""
 
-    def __call__(self, images: Tensor, route: Route, chosen: Path | None = None) -> Tensor:
-        """Logits. With gates and `chosen`, only those operations run, and the other gates are added as constants."""
+    def __call__(self, images: Tensor, route: Route, chosen: Path | Tensor | None = None) -> Tensor:
+        """Logits. With gates and `chosen`, only those operations run, and the other gates are added as constants.
+
+        `chosen` may be a tensor of integers, which a GPU's fast path need not wait for.
+        """
 
     def parameters(self) -> Iterator[nn.Parameter]: ...
 
@@ -114,13 +117,17 @@ class Context:
     """The number of steps done."""
     trains: Trains = "one path"
     """What the sampler trains in a step."""
+    capture: Callable[[Callable[[], None]], Callable[[], None]] | None = None
+    """On a GPU's fast path: from a function that always uses the same tensors, to the replay of its graph."""
+    takes_one_hot: bool = False
+    """Whether one-hot gates train just as their path does, and as fast. The path can then stay on the GPU."""
 
     @property
     def progress(self) -> float:
         """From 0 at the first step to 1 at the last."""
         return self.step / max(self.steps - 1, 1)
 
-    def loss(self, batch: Batch, route: Route, chosen: Path | None = None) -> Tensor:
+    def loss(self, batch: Batch, route: Route, chosen: Path | Tensor | None = None) -> Tensor:
         return nn.functional.cross_entropy(self.supernet(batch.images, route, chosen), batch.labels)
 
 

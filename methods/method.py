@@ -51,6 +51,12 @@ def only_picks(part: type[Declared]) -> bool:
     return is_unchanged and part.__init__ is plain.__init__
 
 
+def ignores_routes(part: type[Part]) -> bool:
+    """Whether an add-on acts on the optimizer alone, and so cannot tell a path from its one-hot gates."""
+    hooks = ("reweigh", "watch", "extra_loss", "after_backward", "after_step")
+    return all(getattr(part, name) == getattr(AddOn, name) for name in hooks)
+
+
 class Method:
     def __init__(
         self, context: Context, sampler: Sampler, add_ons: Sequence[AddOn], clip: float, *, coast: bool = False

@@ -16,6 +16,7 @@ class Move:
         self.strength = strength if self.basis.rank else 0.0
         self._proposed: Tensor | None = None
         self._kept_gradient: Tensor | None = None
+        self._norms: Tensor | None = None
 
     def correct_gradient(self) -> None:
         if not self.strength or self.unit.freezes:
@@ -51,10 +52,15 @@ class Move:
             length = step.norm()
             target.addcmul_(step, torch.where(length > 0, projected.norm() / length - 1, 0))
 
+    def measure(self) -> Tensor:
+        """Call it before the basis is overwritten."""
+        if self._norms is None:
+            applied = self.unit.read(self.unit.parameters) - self.start
+            proposed = applied if self._proposed is None else self._proposed
+            kept = applied if self._kept_gradient is None else self._kept_gradient
+            self._norms = torch.stack([part.norm() for part in (proposed, kept, applied, self.basis.inside(applied))])
+        return self._norms
+
     def energies(self) -> list[float]:
         """Squared norms of: what was proposed, what was kept of it, the applied step, and its part in the space."""
-        applied = self.unit.read(self.unit.parameters) - self.start
-        proposed = applied if self._proposed is None else self._proposed
-        kept = applied if self._kept_gradient is None else self._kept_gradient
-        parts = (proposed, kept, applied, self.basis.inside(applied))
-        return torch.stack([part.norm() for part in parts]).double().square().tolist()
+        return self.measure().double().square().tolist()

@@ -100,7 +100,13 @@ class OGL(Optimizer):
     @plain_arithmetic()
     def _before_step(self) -> None:
         self._moves = []
-        self._begin({unit: unit.copy_weights() for unit in self._roster.current() if unit.has_gradient()})
+        self._begin({unit: unit.copy_weights() for unit in self._units() if unit.has_gradient()})
+
+    def _units(self) -> list[Unit]:
+        return self._roster.current()
+
+    def _strength(self) -> float:
+        return self.settings.strength if self._steps >= self.settings.warmup else 0.0
 
     @_never_compiled
     @plain_arithmetic()
@@ -113,12 +119,13 @@ class OGL(Optimizer):
         for move in self._moves:
             move.correct_update()
             if move.unit.space.is_due:
+                if move.unit.space.overwrites_basis:
+                    move.measure()
                 yield move.unit.space
 
     def _begin(self, starts: dict[Unit, Tensor]) -> None:
         """Record now, since an optimizer may overwrite gradients. The bases change only after the step."""
-        strength = self.settings.strength if self._steps >= self.settings.warmup else 0.0
-        self._moves = [Move(unit, start, self.settings, strength) for unit, start in starts.items()]
+        self._moves = [Move(unit, start, self.settings, self._strength()) for unit, start in starts.items()]
         add_all([unit.space for unit in starts], [unit.read(unit.gradients()) for unit in starts])
         self._correct_gradients()
 
@@ -177,16 +184,23 @@ class OGL(Optimizer):
         1 - |kept| / |proposed|, `overlap` is |applied step inside the spaces| / |applied step|, and `state_bytes`
         counts all spaces.
         """
-        energies = [move.energies() for move in self._moves] or [[0.0] * 4]
+        figures = self._figures()
+        energies = [each for _, _, each in figures] or [[0.0] * 4]
         proposed, kept, applied, inside = (math.sqrt(sum(column)) for column in zip(*energies, strict=True))
-        projected = [move for move in self._moves if not move.unit.freezes]
+        ranks = [(rank, unit.shape[-1] - rank) for unit, rank, _ in figures if not unit.freezes] or [(0, 0)]
         return {
-            "rank": fmean([move.basis.rank for move in projected] or [0]),
-            "free_dimensions": fmean([move.unit.shape[-1] - move.basis.rank for move in projected] or [0]),
+            "rank": fmean(rank for rank, _ in ranks),
+            "free_dimensions": fmean(free for _, free in ranks),
             "removed_share": 1 - kept / proposed if proposed else 0.0,
             "overlap": inside / applied if applied else 0.0,
-            "state_bytes": float(sum(unit.space.nbytes() for unit in self._roster.every_unit())),
+            "state_bytes": float(self._nbytes()),
         }
+
+    def _figures(self) -> list[tuple[Unit, int, list[float]]]:
+        return [(move.unit, move.basis.rank, move.energies()) for move in self._moves]
+
+    def _nbytes(self) -> int:
+        return sum(unit.space.nbytes() for unit in self._roster.every_unit())
 
     @_never_compiled
     def state_dict(self) -> dict[str, Any]:

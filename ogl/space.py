@@ -52,11 +52,11 @@ class GradientSpace:
         empty = torch.empty(0, shape[-1], dtype=self.dtype, device=device)
         self.basis = Basis(empty)
         floats = torch.finfo(self.dtype)
-        self._noise = NOISE_EPSILONS * floats.eps
+        self.noise = NOISE_EPSILONS * floats.eps
         # Squares must not vanish, and their sum over a long run must stay finite.
-        self._least_energy, self._most_energy = floats.tiny / floats.eps, 1e-9 * floats.max
+        self.least_energy, self.most_energy = floats.tiny / floats.eps, 1e-9 * floats.max
         self._refreshes_always = settings.refresh == 1 and not by_task
-        self._summary = self._new_summary(empty)
+        self.summary = self._new_summary(empty)
         self._mean = RunningMean(empty, settings.decay) if settings.center else None
         self._random_frame: Tensor | None = None
         self._pending = 0  # gradients recorded since the last refresh
@@ -92,19 +92,25 @@ class GradientSpace:
     def is_due(self) -> bool:
         return not self.by_task and self._pending >= self.settings.refresh
 
+    @property
+    def overwrites_basis(self) -> bool:
+        """Whether the refresh that is due will overwrite the rows to which the present basis refers."""
+        summary = self.summary
+        return self._refreshes_always and isinstance(summary, Sketch) and summary.is_full and summary.is_large
+
     def _add(self, gradient: Tensor) -> None:
         if self.settings.record == "projected":
             outside = gradient - self.basis.inside(gradient)
-            rounding = self._noise * gradient.norm(dim=-1, keepdim=True)
+            rounding = self.noise * gradient.norm(dim=-1, keepdim=True)
             gradient = outside * (outside.norm(dim=-1, keepdim=True) > rounding)
             if not gradient.any():
                 return
-        self._summary.add(gradient if self._mean is None else self._mean.center(gradient))
+        self.summary.add(gradient if self._mean is None else self._mean.center(gradient))
         self._pending += 1
 
     def _rank_in_use(self, energies: list[float], lost_energy: float) -> int:
         rank = min(self.limit, len(energies))
-        while rank and energies[rank - 1] <= self._noise * energies[0]:
+        while rank and energies[rank - 1] <= self.noise * energies[0]:
             rank -= 1
         if self.settings.energy is None:
             return rank
@@ -113,7 +119,7 @@ class GradientSpace:
 
     def _adopt(self, spectra: "_Spectra", index: int) -> None:
         """Make a basis of the summary's eigenpairs, which are at this index of a batch."""
-        summary = self._summary
+        summary = self.summary
         assert not isinstance(summary, Window)
         rank = self._rank_in_use(spectra.listed_energies[index], summary.lost_energy)
         if isinstance(summary, SecondMoment):
@@ -140,13 +146,13 @@ class GradientSpace:
     def nbytes(self) -> int:
         """Bytes of the summary and the basis."""
         basis = self.basis.rows if self.basis.mix is None else self.basis.mix
-        return basis.nbytes + self._summary.nbytes() + (self._mean.nbytes() if self._mean else 0)
+        return basis.nbytes + self.summary.nbytes() + (self._mean.nbytes() if self._mean else 0)
 
     def state_dict(self) -> dict[str, Any]:
         rows, mix = self.basis
-        is_shared = isinstance(self._summary, Sketch) and rows is self._summary.rows
+        is_shared = isinstance(self.summary, Sketch) and rows is self.summary.rows
         return {
-            "summary": self._summary.state_dict(),
+            "summary": self.summary.state_dict(),
             "mean": self._mean.state_dict() if self._mean else None,
             "basis": None if is_shared else rows.clone(),
             "mix": mix,
@@ -156,14 +162,15 @@ class GradientSpace:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore a space of the same shape and settings."""
-        self._summary.load_state_dict(state["summary"])
+        self.summary.load_state_dict(state["summary"])
         if self._mean:
             self._mean.load_state_dict(state["mean"])
         rows, mix = (
             None if state[key] is None else state[key].to(self.basis.rows, copy=True) for key in ("basis", "mix")
         )
-        self.basis = Basis(cast(Sketch, self._summary).rows if rows is None else rows, mix)
+        self.basis = Basis(cast(Sketch, self.summary).rows if rows is None else rows, mix)
         self._pending, self.seed, self._random_frame = state["pending"], state["seed"], None
+        refresh_all([self] if self.is_due else [])
 
 
 class _Spectra:
@@ -181,9 +188,9 @@ def add_all(spaces: list[GradientSpace], gradients: list[Tensor]) -> None:
     """Give each space its gradient of one step. If any of them is not finite, the whole step is distrusted."""
     flat = (gradient if gradient.ndim == 1 else gradient.reshape(-1) for gradient in gradients)
     energies = _to_host([vector.dot(vector) for vector in flat])
-    if all(energy < space._most_energy for space, energy in zip(spaces, energies, strict=True)):  # NaN is not less
+    if all(energy < space.most_energy for space, energy in zip(spaces, energies, strict=True)):  # NaN is not less
         for space, gradient, energy in zip(spaces, gradients, energies, strict=True):
-            if space.limit and energy > space._least_energy:
+            if space.limit and energy > space.least_energy:
                 space._add(gradient)
 
 
@@ -201,10 +208,10 @@ def refresh_all(spaces: Iterable[GradientSpace]) -> None:
         if not space._pending:
             continue
         space._pending = 0
-        if isinstance(space._summary, Window):
-            space.basis = span(space._summary.rows)
+        if isinstance(space.summary, Window):
+            space.basis = span(space.summary.rows)
         else:
-            moments = space._summary.moments()
+            moments = space.summary.moments()
             batches[moments.shape, moments.dtype, moments.device].append((space, moments))
     for batch in batches.values():
         spectra = _Spectra(torch.stack([moments for _, moments in batch]))

@@ -8,6 +8,8 @@ from torch import Tensor
 
 # A fold's Gram matrix is known without looking. Measuring it now and then keeps rounding errors from adding up.
 FOLDS_PER_MEASUREMENT = 8
+# A sketch with more entries is folded in place, a piece of this size at a time, so that it is never held twice.
+LARGE = 2**22
 
 
 def eigenpairs(lower_triangle: Tensor) -> tuple[Tensor, Tensor]:
@@ -20,7 +22,7 @@ class Sketch:
     """Streaming PCA: a few rows whose second moment approximates that of all recorded vectors.
 
     New vectors are appended as they come. Once there is no room, the rows are folded into their `keep` principal
-    directions, found from their small Gram matrix. No row is ever overwritten, so a basis may refer to them.
+    directions, found from their small Gram matrix. A basis may refer to the rows, until a large sketch folds.
     """
 
     def __init__(self, empty: Tensor, arriving: int, keep: int, capacity: int, decay: float) -> None:
@@ -36,6 +38,10 @@ class Sketch:
     @property
     def is_full(self) -> bool:
         return self._used + self.arriving > self.capacity
+
+    @property
+    def is_large(self) -> bool:
+        return self._store.numel() > LARGE
 
     def add(self, vectors: Tensor) -> None:
         if self.is_full:
@@ -76,8 +82,13 @@ class Sketch:
         """Replace the rows by their principal directions, each as long as the root of its energy."""
         kept = min(self.keep, self._used)
         mix = self.over_rows(eigenvectors[:kept].to(self.rows.dtype))
-        self._store = torch.empty_like(self._store)
-        self.rows, self._used = torch.mm(mix, self.rows, out=self._store[:kept]), kept
+        if self.is_large:
+            for piece in self.rows.split(LARGE // len(self._store), dim=1):
+                piece[:kept] = mix.mm(piece)
+        else:
+            self._store = torch.empty_like(self._store)
+            torch.mm(mix, self.rows, out=self._store[:kept])
+        self.rows, self._used = self._store[:kept], kept
         self.lost_energy += sum(energies.tolist()[kept:])
         self._ages = [0] * kept if self.decay < 1 else []
         self._gram.zero_().diagonal()[:kept] = energies[:kept]

@@ -33,7 +33,7 @@ class Unit:
         # Entries go in memory order, so that a lone tensor is read and written in place.
         self._channels_last = [parameter.is_contiguous(memory_format=torch.channels_last) for parameter in parameters]
 
-    def _is_viewable(self, tensor: Tensor) -> bool:
+    def is_viewable(self, tensor: Tensor) -> bool:
         if not self._is_lone or tensor.dtype != self.space.dtype:
             return False
         if self._channels_last[0]:
@@ -59,13 +59,13 @@ class Unit:
 
     def read(self, tensors: Sequence[Tensor]) -> Tensor:
         """The parameters or their gradients as vectors: a view where that is possible, and else a copy."""
-        if self._is_viewable(tensors[0]):
+        if self.is_viewable(tensors[0]):
             return tensors[0].as_strided(self.shape, self._vector_strides)
         return torch.cat([part.reshape(-1) for part in self._ordered(tensors)]).to(self.space.dtype).view(self.shape)
 
     def write(self, tensors: Sequence[Tensor], vectors: Tensor) -> None:
         """Carry changes to what `read(tensors)` returned back into the tensors."""
-        if not self._is_viewable(tensors[0]):
+        if not self.is_viewable(tensors[0]):
             pieces = vectors.view(-1).split([tensor.numel() for tensor in tensors])
             for part, piece in zip(self._ordered(tensors), pieces, strict=True):
                 part.copy_(piece.view(part.shape))

@@ -28,6 +28,11 @@ class ForgettingJob(Job):
         self.settings = self.config.forget
         self.cells = list(map(self.space.parse, self.settings.cells or ()))
         self.rival_steps = max(1, round(self.settings.overlap_share * self.settings.steps))
+        length = {"steps": self.settings.steps * len(self.cells), "lr": self.settings.lr}
+        train = self.config.train.model_copy(update=length)
+        parts: Parts = [(Fixed, self.cells[0]), *self.parts[1:]]
+        self.prove_fast_path(train, parts, in_turns=True)
+        self._new_trainer = partial(self.new_trainer, train, parts, in_turns=True)
         self.trainer = self._new_trainer()
         self.turns_done = 0
         self.accuracy: list[list[float]] = []
@@ -57,7 +62,7 @@ class ForgettingJob(Job):
             "alone": self.alone or None,
             "overlap": self.overlap or None,
         }
-        return Outcome(metrics | self.trainer.costs(), {"sequence": sequence, **self.trainer.notices()})
+        return Outcome(metrics | self.trainer.costs(), {"sequence": sequence, **self.notices()})
 
     def _in_sequence(self, turn: int) -> None:
         for _ in self._turn(self.trainer, self.cells[turn], self.settings.steps):
@@ -102,12 +107,6 @@ class ForgettingJob(Job):
     def _accuracies(self, trainer: Trainer, cells: Sequence[Architecture]) -> list[float]:
         with self.clocks.running("scoring"):
             return self.scorer(trainer.supernet, self.config.evaluation.images).accuracies(cells)
-
-    def _new_trainer(self) -> Trainer:
-        length = {"steps": self.settings.steps * len(self.cells), "lr": self.settings.lr}
-        parts: Parts = [(Fixed, self.cells[0]), *self.parts[1:]]
-        settings = self.config.train.model_copy(update=length)
-        return self.new_trainer(settings, parts, in_turns=True)
 
     def state_dict(self) -> dict[str, Any]:
         records = [self.turns_done, self.accuracy, self.overlap, self.alone]

@@ -21,7 +21,8 @@ from bench.spaces.registry import load_space
 from bench.spaces.space import Space
 from bench.spaces.supernet import Supernet
 from bench.spaces.table import Table
-from bench.training.settings import TrainSettings
+from bench.training.proving import Verdict, proven
+from bench.training.settings import EAGER, GpuSettings, TrainSettings
 from bench.training.trainer import Parts, Trainer, Workload
 from methods.errors import UserError
 from methods.ranking import Ranker
@@ -98,6 +99,8 @@ class Job(ABC):
         self.workload = Workload(inputs.images, device, DTYPES[self.config.train.precision])
         self.clocks = Clocks(self.workload.device)
         self.curves: list[tuple[int, str, float]] = []
+        self.verdict = Verdict(EAGER)
+        """The `gpu` settings in use."""
 
     @abstractmethod
     def run(self, tick: Tick) -> Outcome:
@@ -116,7 +119,21 @@ class Job(ABC):
     def log(self, step: int, values: dict[str, float]) -> None:
         self.curves.extend((step, name, float(value)) for name, value in values.items())
 
-    def new_trainer(self, settings: TrainSettings, parts: Parts, *, in_turns: bool = False) -> Trainer:
+    def prove_fast_path(self, settings: TrainSettings, parts: Parts, *, in_turns: bool = False) -> None:
+        """Call it before the run's own trainer is made. Only a run on a GPU has `gpu` settings."""
+
+        def loss(trainer: Trainer, gpu: GpuSettings) -> float:
+            scorer = self.scorer(trainer.supernet, 2 * self.config.evaluation.batch_size, gpu)
+            return next(scorer.each(self.space.sequence()[:1], probe=False)).loss
+
+        if "gpu" in self.spec.config and self.config.gpu.fast:
+            with self.clocks.running("compile"):
+                trial = settings.model_copy(update={"steps": 100})
+                self.verdict = proven(self.config.gpu, partial(self.new_trainer, trial, parts, in_turns=in_turns), loss)
+
+    def new_trainer(
+        self, settings: TrainSettings, parts: Parts, gpu: GpuSettings | None = None, *, in_turns: bool = False
+    ) -> Trainer:
         return Trainer(
             self.workload,
             self.config.network,
@@ -125,14 +142,19 @@ class Job(ABC):
             self.spec.seed,
             build=self.space.supernet,
             in_turns=in_turns,
-            gpu=self.config.gpu,
+            gpu=gpu or self.verdict.gpu,
             compiling=partial(self.clocks.running, "compile"),
         )
 
-    def scorer(self, supernet: Supernet, images: int) -> Scorer:
+    def notices(self) -> dict[str, str]:
+        """For result.json: why the run did not take the fast path, or not all of the time."""
+        text = " ".join(filter(None, [self.verdict.notice, *self.trainer.notices().values()]))
+        return {"notice": text} if text else {}
+
+    def scorer(self, supernet: Supernet, images: int, gpu: GpuSettings | None = None) -> Scorer:
         evaluation, calibration = self.config.evaluation, None
         if evaluation.batch_norm == "recalibrated":
             count = evaluation.calibration_images
             calibration = self.workload.train.fixed_batches(count, count)[0].images
         batches = self.workload.valid.fixed_batches(images, evaluation.batch_size)
-        return Scorer(supernet, batches, calibration, self.config.gpu, self.pulse)
+        return Scorer(supernet, batches, calibration, gpu or self.verdict.gpu, self.pulse)

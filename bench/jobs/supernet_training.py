@@ -16,6 +16,7 @@ _CLOCKS = ("train", "monitoring", "compile")
 class SupernetTraining:
     def __init__(self, job: Job, scored: Sequence[Architecture], truth: np.ndarray | None) -> None:
         config, self.job = job.config, job
+        job.prove_fast_path(config.train, job.parts)
         self.trainer = job.new_trainer(config.train, job.parts)
         self.monitor = Monitor(
             config.monitor,
@@ -73,7 +74,7 @@ class SupernetTraining:
         return self.monitor.summary() if self.is_monitored else {}
 
     def fields(self) -> dict[str, Any]:
-        return self.about | self.trainer.notices()
+        return self.job.notices() | self.about
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -34,9 +34,12 @@ class _InHalves(torch.autograd.Function):
 
 
 def _undilated(x: Tensor, weight: Tensor, stride: int = 1) -> Tensor:
+    # In bfloat16 a stride or a tiny image gets oneDNN's reference kernel, which is ten times slower.
+    given, dtype = x.dtype, weight.dtype if stride > 1 or min(x.shape[2:]) < weight.shape[-1] else x.dtype
+    x, weight = x.to(dtype), weight.to(dtype)
     if weight.shape[-1] == 5:
-        return _InHalves.apply(x, weight, (stride, stride))
-    return torch.conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, len(weight))
+        return _InHalves.apply(x, weight, (stride, stride)).to(given)
+    return torch.conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, len(weight)).to(given)
 
 
 def _by_phase(x: Tensor, weight: Tensor) -> Tensor:
@@ -55,13 +58,14 @@ class Depthwise(nn.Conv2d):
         super().__init__(channels, channels, size, stride, dilation * (size // 2), dilation, channels, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and x.is_cpu) or torch.compiler.is_compiling():
+        (stride, _), (dilation, _) = self.stride, self.dilation
+        has_detour = dilation in (1, stride) or (dilation, stride, x.shape[2] % 2, x.shape[3] % 2) == (2, 1, 0, 0)
+        if not (self.training and x.is_cpu and has_detour) or torch.compiler.is_compiling():
             return super().forward(x)
-        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
-        x, weight, (stride, _), (dilation, _) = x.to(dtype), self.weight.to(dtype), self.stride, self.dilation
-        if dilation == 1:
-            return _undilated(x, weight, stride)
-        if dilation == stride:
-            return _undilated(x[:, :, ::stride, ::stride].contiguous(memory_format=torch.channels_last), weight)
-        is_even = not (x.shape[2] % 2 or x.shape[3] % 2)
-        return _by_phase(x, weight) if is_even and (dilation, stride) == (2, 1) else super().forward(x)
+        x = x.to(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else x
+        with torch.autocast("cpu", enabled=False):
+            if dilation == 1:
+                return _undilated(x, self.weight, stride)
+            if stride == 1:
+                return _by_phase(x, self.weight)
+            return _undilated(x[:, :, ::stride, ::stride].contiguous(memory_format=torch.channels_last), self.weight)

@@ -18,7 +18,7 @@ class Replay(Protocol):
     notice: str | None
     """Why it declined some."""
 
-    def __call__(self, images: Tensor, route: Route, chosen: Architecture | None) -> Tensor | None:
+    def __call__(self, images: Tensor, route: Route, chosen: Architecture | Tensor | None) -> Tensor | None:
         """The logits, or None for a pass that it cannot do."""
 
 
@@ -56,9 +56,10 @@ class Supernet(nn.Module, ABC):
     def extract(self, architecture: Architecture) -> nn.Module:
         """The stand-alone network with a copy of these weights. Its running statistics are still to be taken."""
 
-    def forward(self, images: Tensor, route: Route, chosen: Architecture | None = None) -> Tensor:
+    def forward(self, images: Tensor, route: Route, chosen: Architecture | Tensor | None = None) -> Tensor:
         logits = None if self.replay is None else self.replay(images, route, chosen)
-        logits = self.logits(images, route, chosen) if logits is None else logits
+        if logits is None:
+            logits = self.logits(images, route, tuple(chosen.tolist()) if isinstance(chosen, Tensor) else chosen)
         if self.training:
             self.passes["forward_passes"] += 1
             if logits.requires_grad:

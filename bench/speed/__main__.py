@@ -12,8 +12,9 @@ from bench.cli.options import AsJson
 from bench.devices.hardware import resolve_device
 from bench.processes import ALLOCATOR, worker_environment
 from bench.speed.contestants import FULL
+from bench.speed.duels import DUELS, PLAIN, duel
 from bench.speed.race import race
-from methods.errors import UserError
+from methods.errors import UserError, suggest
 
 BASELINE = "xautodl fp32"
 
@@ -23,20 +24,34 @@ def main(
     threads: Annotated[int, typer.Option(min=1)] = FULL.train.threads,
     rounds: Annotated[int, typer.Option(min=1, help="Rounds in which five architectures each train for a step.")] = 10,
     scoring_rounds: Annotated[int, typer.Option(min=1, help="Rounds in which we score a block of 20.")] = 5,
+    only: Annotated[
+        list[str] | None, typer.Option(help=f"Time only this: full, {', '.join(DUELS)}. May be repeated.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Time the `full` supernet beside xautodl, interleaved, on the same architectures and with the same allocator."""
+    """Time our code beside plain baselines, interleaved, on the same architectures and with the same allocator."""
+    names = only or ["full", *DUELS]
+    if unknown := [name for name in names if name not in ("full", *DUELS)]:
+        raise typer.BadParameter(f"There is no row '{unknown[0]}'. {suggest(unknown[0], ['full', *DUELS])}")
     if ALLOCATOR not in os.environ.get("GLIBC_TUNABLES", ""):
         command = [sys.executable, "-m", "bench.speed", *sys.argv[1:]]
         raise typer.Exit(subprocess.run(command, env=worker_environment(threads), check=False).returncode)
     try:
-        result = race(resolve_device(device), threads, rounds, scoring_rounds)
+        device = resolve_device(device)
+        result = race(device, threads, rounds, scoring_rounds) if "full" in names else {}
+        result["duels"] = {name: duel(name, device, rounds) for name in names if name in DUELS}
     except UserError as error:
         raise typer.BadParameter(str(error)) from None
-    typer.echo(json.dumps(result, indent=1) if as_json else _table(result))
+    typer.echo(
+        json.dumps(result, indent=1)
+        if as_json
+        else "\n\n".join(filter(None, [_table(result), _duels(result["duels"])]))
+    )
 
 
 def _table(result: dict[str, Any]) -> str:
+    if "rows" not in result:
+        return ""
     baseline = result["rows"][BASELINE]
     lines = [
         f"{result['hardware']}, {result['threads']} threads, torch {result['torch']}. Ratios are to {BASELINE}.\n",
@@ -57,6 +72,22 @@ def _table(result: dict[str, Any]) -> str:
         ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+def _duels(duels: dict[str, dict[str, float]]) -> str:
+    """Each has the seconds of the plain baseline in fp32, and then ours."""
+    columns = list(dict.fromkeys(name for seconds in duels.values() for name in seconds if name != PLAIN))
+    lines = [
+        "| On one thread | Plain fp32 (ms) | " + " | ".join(f"Ours {name} (ms) | Ratio" for name in columns) + " |",
+        "|---" + "|--:" * (1 + 2 * len(columns)) + "|",
+    ]
+    for name, seconds in duels.items():
+        ours = (
+            f"{1000 * seconds[each]:.1f} | {seconds[PLAIN] / seconds[each]:.2f}" if each in seconds else " | "
+            for each in columns
+        )
+        lines.append(f"| {DUELS[name].title} | {1000 * seconds[PLAIN]:.1f} | {' | '.join(ours)} |")
+    return "\n".join(lines) if duels else ""
 
 
 if __name__ == "__main__":

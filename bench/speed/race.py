@@ -1,11 +1,9 @@
-"""Interleaved timings, so that a machine whose speed drifts treats all contestants alike."""
+"""The `full` supernet beside xautodl's: a step, the whole space, the start and the memory."""
 
 import multiprocessing
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from time import perf_counter
 from typing import Any
 
 import torch
@@ -16,12 +14,11 @@ from bench.measuring.memory import peak_resident_bytes
 from bench.spaces.space import Architecture
 from bench.speed.contestants import SCORED_IMAGES, SPACE, Contestant, build
 from bench.speed.samples import balanced_rounds, typical_blocks
+from bench.speed.timing import interleaved, seconds_of, train
 
 LARGEST = max(SPACE.all or (), key=partial(SPACE.size, shape=SPACE.shape))
 (WARM_UP,) = balanced_rounds(1)
 MATRIX_SIDE = {"cpu": 2048, "cuda": 8192}
-
-Rounds = Sequence[Sequence[Architecture]]
 
 
 def race(device_name: str, threads: int, rounds: int, scoring_rounds: int) -> dict[str, Any]:
@@ -38,10 +35,10 @@ def race(device_name: str, threads: int, rounds: int, scoring_rounds: int) -> di
     contestants = {name: build(name, device) for name in names}
     for name, contestant in contestants.items():
         # OGL costs most once its spaces are full, which takes every convolution some steps.
-        _train(contestant, WARM_UP * (10 if "+" in name else 1))
+        train(contestant, WARM_UP * (10 if "+" in name else 1))
     trained = balanced_rounds(rounds)
-    steps = {name: (partial(_train, each), trained) for name, each in contestants.items()}
-    step_seconds = _interleaved(steps, device)
+    steps = {name: (partial(train, each), trained) for name, each in contestants.items()}
+    step_seconds = interleaved(steps, device)
 
     scorers = {name: each for name, each in contestants.items() if "+" not in name}
     for scorer in scorers.values():
@@ -49,7 +46,7 @@ def race(device_name: str, threads: int, rounds: int, scoring_rounds: int) -> di
     distinct, blocks = typical_blocks(scoring_rounds)
     singles = [[cell] for cells in balanced_rounds(-(-scoring_rounds // max(SPACE.choices))) for cell in cells]
     scores = {name: (each.score, blocks if name.startswith("ours") else singles) for name, each in scorers.items()}
-    score_seconds = _interleaved(scores, device)
+    score_seconds = interleaved(scores, device)
 
     operations = _operations(contestants["ours fp32"], [cell for cells in trained for cell in cells])
     floors = {precision: operations / _matrix_rate(device, DTYPES[precision]) for precision in precisions}
@@ -61,39 +58,12 @@ def race(device_name: str, threads: int, rounds: int, scoring_rounds: int) -> di
     return about | {"images": SCORED_IMAGES[device.type], "rows": rows}
 
 
-def _seconds(work: Callable[[], object], device: torch.device) -> float:
-    start = perf_counter()
-    work()
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    return perf_counter() - start
-
-
-def _train(contestant: Contestant, cells: Sequence[Architecture]) -> None:
-    for cell in cells:
-        contestant.step(cell)
-
-
-def _interleaved(
-    works: Mapping[str, tuple[Callable[[Sequence[Architecture]], None], Rounds]], device: torch.device
-) -> dict[str, float]:
-    """Seconds for each architecture. The order rotates, since a contestant inherits the last one's caches and heap."""
-    seconds, names = dict.fromkeys(works, 0.0), deque(works)
-    for turn in range(max(len(rounds) for _, rounds in works.values())):
-        for name in names:
-            work, rounds = works[name]
-            if turn < len(rounds):
-                seconds[name] += _seconds(partial(work, rounds[turn]), device)
-        names.rotate()
-    return {name: seconds[name] / sum(map(len, rounds)) for name, (_, rounds) in works.items()}
-
-
 def _cold_start(name: str, device: torch.device, threads: int) -> dict[str, float]:
     """In a new process: the time from nothing to the end of the first step, and the memory of the largest cell."""
     torch.set_num_threads(threads)
     built: list[Contestant] = []
-    seconds = _seconds(lambda: built.append(build(name, device)), device)
-    seconds += _seconds(partial(built[0].step, LARGEST), device)
+    seconds = seconds_of(lambda: built.append(build(name, device)), device)
+    seconds += seconds_of(partial(built[0].step, LARGEST), device)
     built[0].score([LARGEST])
     memory = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else peak_resident_bytes()
     return {"start_seconds": seconds, "peak_bytes": memory}
@@ -102,7 +72,7 @@ def _cold_start(name: str, device: torch.device, threads: int) -> dict[str, floa
 def _operations(contestant: Contestant, cells: Sequence[Architecture]) -> float:
     """The mean floating-point operations of a step on live edges."""
     with FlopCounterMode(display=False) as counter:
-        _train(contestant, cells)
+        train(contestant, cells)
     return counter.get_total_flops() / len(cells)
 
 
@@ -112,4 +82,4 @@ def _matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
     matrix = torch.rand(side, side, device=device, dtype=dtype)
     image, kernels = matrix.view(1, side, 1, side).permute(0, 3, 1, 2), matrix.view(side, side, 1, 1)
     products = [lambda: matrix @ matrix, lambda: torch.conv2d(image, kernels)]
-    return 2 * side**3 / min(_seconds(product, device) for product in products * 3)
+    return 2 * side**3 / min(seconds_of(product, device) for product in products * 3)

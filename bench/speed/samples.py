@@ -3,15 +3,15 @@
 import numpy as np
 
 from bench.measuring.scoring import BLOCK, distinct
-from bench.spaces.space import Architecture
+from bench.spaces.space import Architecture, Space
 from bench.speed.contestants import SPACE
 
 
-def balanced_rounds(count: int) -> list[list[Architecture]]:
+def balanced_rounds(count: int, space: Space = SPACE) -> list[list[Architecture]]:
     """Each round has every operation once on every edge, so a cost that adds up over edges has no sampling error."""
     rng = np.random.default_rng(0)
     return [
-        list(zip(*(rng.permutation(choices).tolist() for choices in SPACE.choices), strict=True)) for _ in range(count)
+        list(zip(*(rng.permutation(choices).tolist() for choices in space.choices), strict=True)) for _ in range(count)
     ]
 
 

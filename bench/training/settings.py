@@ -24,12 +24,12 @@ class NetworkSettings(Settings):
 class GpuSettings(Settings):
     """Only runs on a GPU read these."""
 
-    fast: bool = setting(False, "replay one captured graph for all paths, and score many batches at once; unmeasured")
+    fast: bool = setting(True, "replay one captured graph for all paths, if a trial finds it right and faster")
     compile: bool = setting(True, "with gpu.fast, fuse the kernels with torch.compile")
     deterministic: bool = setting(False, "use only kernels that give the same bits every time")
 
 
-EAGER = GpuSettings()
+EAGER = GpuSettings(fast=False)
 
 
 class TrainSettings(Settings):

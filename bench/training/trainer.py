@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from bench.data.images import Images
+from bench.devices.graphs import capture
 from bench.spaces.registry import load_space
 from bench.spaces.space import Architecture, Shape
 from bench.spaces.supernet import Supernet
@@ -20,7 +21,7 @@ from bench.training.batches import Feed, Pixels
 from bench.training.settings import EAGER, GpuSettings, NetworkSettings, TrainSettings
 from methods.contract import Context, Judge, Part, Route, Sampler
 from methods.errors import DivergedError
-from methods.method import Method, section_of
+from methods.method import Method, ignores_routes, section_of
 
 Parts = Sequence[tuple[type[Part], Any]]
 """The class and settings of a sampler, and then of each add-on."""
@@ -109,6 +110,10 @@ class Trainer:
             in_turns=in_turns,
             trains=cast(type[Sampler], parts[0][0]).trains,
         )
+        if self.replay:
+            self.context.capture = lambda work: capture([work], self.device)[0]
+            # With coasting, a weight that a path does not use gets the zero gradient that its closed gate gives it.
+            self.context.takes_one_hot = settings.idle == "coast" and all(ignores_routes(part) for part, _ in parts[1:])
         self.losses: list[Tensor] = []
         built: list[Any] = [
             part(self.context, part_settings, randomness.stream(seed, _purpose(part))) for part, part_settings in parts

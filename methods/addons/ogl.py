@@ -1,6 +1,7 @@
 """Orthogonal Gradient Learning on a supernet: the `ogl` package, with its presets."""
 
 from dataclasses import fields
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -9,6 +10,7 @@ from pydantic import create_model, field_validator, model_validator
 import ogl
 from methods.contract import AddOn
 from methods.settings import Range, Settings, Tunable, setting
+from ogl.stacked import StackedOGL
 
 _TUNED: dict[str, Tunable] = {
     "rank": Range(1, 64, log=True),
@@ -51,7 +53,9 @@ class OGL(AddOn):
     Settings = _settings()
 
     def wrap(self, optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
-        self.optimizer = ogl.OGL(
+        # One unit at a time is the faster way on a CPU.
+        is_plain = next(self.context.supernet.parameters()).is_cpu and not self.context.capture
+        self.optimizer = (ogl.OGL if is_plain else partial(StackedOGL, capture=self.context.capture))(
             optimizer,
             operations=self.context.supernet.operations.values(),
             by_task=self.context.in_turns,

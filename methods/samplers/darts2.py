@@ -46,15 +46,15 @@ class DARTS2(DARTS):
 
         with _moved(weights, update, -group["lr"]):
             direct, *slope = torch.autograd.grad(self.architecture_loss(validation), [self.logits, *weights])
-        length = torch.stack(torch._foreach_norm(slope)).norm().item()
-        if length == 0:
-            return direct
+        length = torch.stack(torch._foreach_norm(slope)).norm()
+        # Where the length is 0 so is the difference, and finding that out would wait for a GPU.
+        epsilon = radius / torch.where(length > 0, length, 1)
+        move = torch._foreach_mul(slope, epsilon)
         # The move is far below what bfloat16 and TF32 resolve, so these two passes run in the weights' full precision.
         training = training._replace(images=training.images.to(self.logits.dtype))
-        epsilon = radius / length
-        with exact_float32(), _moved(weights, slope, epsilon):
+        with exact_float32(), _moved(weights, move, 1):
             ahead = self.logit_gradient(training)
-        with exact_float32(), _moved(weights, slope, -epsilon):
+        with exact_float32(), _moved(weights, move, -1):
             behind = self.logit_gradient(training)
         return direct - group["lr"] * (ahead - behind) / (2 * epsilon)
 

@@ -24,11 +24,12 @@ class DrNAS(DARTS):
 
     def gates(self) -> Tensor:
         # Normalised gamma draws are Dirichlet. Unlike `Dirichlet.rsample`, this differentiable draw takes a generator.
-        return self._shares(torch._standard_gamma(self.concentration(), self.generator))
+        # A GPU draws from its global one, which the harness seeds and saves.
+        return self._shares(torch._standard_gamma(self.concentration(), self.generator if self.logits.is_cpu else None))
 
-    def learned_gates(self) -> Tensor:
-        return self._shares(self.concentration()).detach()
+    def mean_gates(self) -> Tensor:
+        return self._shares(self.concentration())
 
     def _shares(self, amounts: Tensor) -> Tensor:
-        amounts = amounts.masked_fill(self.padding, 0)
+        amounts = amounts.masked_fill(self.padding.to(amounts.device), 0)
         return amounts / amounts.sum(1, keepdim=True)

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from methods.contract import Batch, Route
 from methods.samplers.logits import LogitSampler, LogitSettings
@@ -26,17 +25,21 @@ class GDAS(LogitSampler):
         return first + (last - first) * min(self.context.progress, 1)
 
     def noisy_logits(self) -> Tensor:
-        return self.masked_logits() + torch.tensor(self.rng.gumbel(size=self.logits.shape), dtype=self.logits.dtype)
+        noise = torch.tensor(self.rng.gumbel(size=self.logits.shape), dtype=self.logits.dtype)
+        return self.masked_logits() + noise.to(self.logits.device, non_blocking=True)
 
     def draw(self) -> list[Route]:
-        # One-hot gates give the weights the gradient of the plain path, which is cheaper.
-        return [tuple(self.noisy_logits().argmax(1).tolist())]
+        # One-hot gates give the weights the gradient of the plain path, which is cheaper unless it is waited for.
+        chosen = self.noisy_logits().argmax(1)
+        return [self._one_hot(chosen) if self.context.takes_one_hot else tuple(chosen.tolist())]
+
+    def _one_hot(self, chosen: Tensor) -> Tensor:
+        return torch.zeros_like(self.logits).scatter_(1, chosen[:, None], 1)
 
     def architecture_loss(self, batch: Batch) -> Tensor:
         noisy = self.noisy_logits()
         soft, chosen = (noisy / self.temperature).softmax(1), noisy.argmax(1)
-        hard = functional.one_hot(chosen, soft.shape[1]) + (soft - soft.detach())
-        return self.context.loss(batch, hard, chosen=tuple(chosen.tolist()))
+        return self.context.loss(batch, self._one_hot(chosen) + (soft - soft.detach()), chosen)
 
     def diagnostics(self) -> dict[str, float]:
         return super().diagnostics() | {"temperature": self.temperature}

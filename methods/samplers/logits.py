@@ -20,17 +20,18 @@ class LogitSampler(Sampler):
     Settings = LogitSettings
 
     def setup(self) -> None:
-        self.padding = ~self.context.space.mask
-        # On the CPU, where reading a path off them does not wait for a GPU.
-        start = 1e-3 * self.rng.standard_normal(self.padding.shape)
-        self.logits = torch.tensor(start, dtype=next(self.context.supernet.parameters()).dtype, requires_grad=True)
+        like = next(self.context.supernet.parameters())
+        self.padding = ~self.context.space.mask.to(like.device)
+        self.logits = torch.tensor(1e-3 * self.rng.standard_normal(self.padding.shape)).to(like).requires_grad_()
         self.adam = torch.optim.Adam(
             [self.logits], self.settings.lr, betas=(0.5, 0.999), weight_decay=self.settings.weight_decay
         )
 
     def masked_logits(self) -> Tensor:
         """Minus infinity where an edge has no such operation."""
-        return require_finite(self.logits, "The architecture logits").masked_fill(self.padding, -torch.inf)
+        return _checked(self.logits, "The architecture logits").masked_fill(
+            self.padding.to(self.logits.device), -torch.inf
+        )
 
     def gates(self) -> Tensor:
         return self.masked_logits().softmax(1)
@@ -43,7 +44,7 @@ class LogitSampler(Sampler):
         return torch.autograd.grad(self.architecture_loss(batch), self.logits)[0]
 
     def descend(self, gradient: Tensor) -> None:
-        self.logits.grad = require_finite(gradient, "The gradients of the architecture logits")
+        self.logits.grad = _checked(gradient, "The gradients of the architecture logits")
         self.adam.step()
 
     def after_step(self, step: Step) -> None:
@@ -56,5 +57,13 @@ class LogitSampler(Sampler):
     def diagnostics(self) -> dict[str, float]:
         return {"entropy": torch.special.entr(self.learned_gates()).sum(1).mean().item()}
 
+    def mean_gates(self) -> Tensor:
+        return self.gates()
+
     def learned_gates(self) -> Tensor:
-        return self.gates().detach()
+        return require_finite(self.mean_gates().detach().cpu(), "The architecture logits")
+
+
+def _checked(values: Tensor, what: str) -> Tensor:
+    """A GPU is not made to wait at every step. Its logits are checked when they are read."""
+    return require_finite(values, what) if values.is_cpu else values

@@ -1,5 +1,6 @@
 """Tests on the stand-in card. `test_card.py` runs them in a process of their own, as does `pytest` with this path."""
 
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -82,15 +83,61 @@ def test_the_precisions_that_a_card_really_uses(dtype):
         assert found["train_loss"] == pytest.approx(expected["train_loss"], rel=0.2)
 
 
-@pytest.mark.parametrize("gpu", [EAGER, FAST], ids=["plain", "fast"])
-def test_a_uniform_step_never_waits_for_the_card(gpu):
-    trainer = runs.new_trainer(parts_of("randomnas"), "card", gpu)
-    trainer.step()
-    standin.COUNTS.clear()
-    trainer.step()
-    assert not [operator for kind, operator in +standin.COUNTS if kind == "sync"]
-    trainer.take_curves()
-    assert standin.COUNTS["sync", "_local_scalar_dense"]
+def test_gdas_with_its_path_on_the_card_and_ogl_in_stacks():
+    require_the_cpus_values(runs.search, parts_of("gdas+ogl"), paths=[FAST], channels=4, idle="coast")
+
+
+@pytest.fixture
+def counted_steps(monkeypatch):
+    """The counts of each step after the first, with a replay as one operator. A graph that waits is an error."""
+
+    def replayed(work):
+        work()  # A capture warms up too.
+
+        def replay():
+            before = standin.COUNTS.copy()
+            work()
+            assert not [key for key in standin.COUNTS - before if key[0] != "kernel"]
+            standin.COUNTS.clear()
+            standin.COUNTS.update(before + Counter([("kernel", "replay")]))
+
+        return replay
+
+    for module in ("bench.spaces.nb201.replay", "bench.training.trainer"):
+        monkeypatch.setattr(f"{module}.capture", lambda works, device: list(map(replayed, works)))
+
+    def count(method, gpu, **settings):
+        trainer = runs.new_trainer(parts_of(method), "card", gpu, channels=4, dtype=torch.float32, **settings)
+        trainer.step()
+        for _ in range(2):
+            standin.COUNTS.clear()
+            trainer.step()
+            yield +standin.COUNTS
+        trainer.take_curves()
+        assert standin.COUNTS["sync", "_local_scalar_dense"]
+
+    return count
+
+
+@pytest.mark.parametrize(
+    ("method", "gpu"),
+    [
+        *((method, EAGER) for method in ("randomnas", "darts", "darts2", "drnas", "setn")),
+        *((method, FAST) for method in ("gdas", "gdas+ogl", "darts2")),
+    ],
+)
+def test_no_step_waits_for_the_card(counted_steps, method, gpu):
+    for counts in counted_steps(method, gpu, idle="coast"):
+        assert not [operator for kind, operator in counts if kind == "sync"]
+
+
+@pytest.mark.parametrize("idle", ["rest", "coast"])
+@pytest.mark.parametrize("method", ["randomnas", "randomnas+ogl"])
+def test_a_replayed_step_dispatches_at_most_sixty_operators(counted_steps, method, idle):
+    for counts in counted_steps(method, FAST, idle=idle):
+        assert counts["kernel", "replay"] == 2 + method.endswith("ogl")
+        assert counts.total() <= 60
+        assert "sync" not in {kind for kind, _ in counts}
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from bench.training.trainer import Fixed, Trainer, Workload
 from methods.contract import Judge, Sampler
 from methods.ranking import RankerContext
 from methods.registry import load_method, load_part
+from methods.samplers.drnas import DrNAS
 from tests.tiny import TRAINING_PARTS
 
 FAST = GpuSettings(fast=True, compile=False)
@@ -47,10 +48,14 @@ def require_the_cpus_values(device, run, parts, paths=(EAGER, FAST), **options):
             assert found[name] == pytest.approx(values, rel=1e-7, abs=1e-9), (name, gpu)
 
 
-def new_trainer(parts, device, gpu, *, in_turns=False, steps=STEPS, dtype=torch.float64, build=None):
+def new_trainer(parts, device, gpu, *, in_turns=False, steps=STEPS, dtype=torch.float64, channels=2, **changes):
     workload = Workload(IMAGES, torch.device(device), dtype)
-    settings = TrainSettings(batch_size=6, steps=steps)
-    return Trainer(workload, NetworkSettings(channels=2), settings, parts, 0, build=build, in_turns=in_turns, gpu=gpu)
+    settings = NetworkSettings(channels=channels), TrainSettings(batch_size=6, steps=steps, **changes)
+    trainer = Trainer(workload, *settings, parts, 0, in_turns=in_turns, gpu=gpu)
+    if isinstance(trainer.method.sampler, DrNAS):
+        # As on a card, it draws from the global generator.
+        trainer.method.sampler.generator = None
+    return trainer
 
 
 def through_a_file(state):
@@ -59,8 +64,9 @@ def through_a_file(state):
     return torch.load(file, map_location="cpu", weights_only=True)
 
 
-def resumed(trainer, fresh):
-    fresh.load_state_dict(through_a_file(trainer.state_dict()))
+def resumed(trainer, build):
+    state, fresh = through_a_file(trainer.state_dict()), build()
+    fresh.load_state_dict(state)
     return fresh
 
 
@@ -68,7 +74,7 @@ def search(parts, device, gpu, *, resume, **options):
     trainer = new_trainer(parts, device, gpu, **options)
     for step in range(trainer.context.steps):
         if resume and step == trainer.context.steps // 2:
-            trainer = resumed(trainer, new_trainer(parts, device, gpu, **options))
+            trainer = resumed(trainer, partial(new_trainer, parts, device, gpu, **options))
         trainer.step()
     scorer = Scorer(trainer.supernet, trainer.validation_feed.pixels.fixed_batches(12, 6), gpu=gpu)
     merits = np.random.default_rng(0).random((6, 5))
@@ -82,7 +88,7 @@ def turns(add_ons, device, gpu, *, resume):
     trainer = new_trainer(parts, device, gpu, in_turns=True)
     for turn, cell in enumerate(CELLS):
         if resume and turn == 1:
-            trainer = resumed(trainer, new_trainer(parts, device, gpu, in_turns=True))
+            trainer = resumed(trainer, partial(new_trainer, parts, device, gpu, in_turns=True))
         trainer.method.sampler.path = cell
         trainer.reset_momentum()
         trainer.step(0.05)
@@ -110,7 +116,8 @@ def monitoring(parts, device, gpu, *, resume, recalibrated):
 
 def _state(trainer):
     weights = torch.cat([weight.detach().flatten() for weight in trainer.supernet.parameters()])
-    return {"weights": weights.tolist(), **trainer.take_curves(), **trainer.costs()}
+    figures = trainer.take_curves() | trainer.costs()
+    return {"weights": weights.tolist()} | {name: value for name, value in figures.items() if "bytes" not in name}
 
 
 def in_space(parts, device, gpu, *, resume, name, build=None, **changes):
@@ -121,11 +128,11 @@ def in_space(parts, device, gpu, *, resume, name, build=None, **changes):
     fresh = partial(Trainer, workload, *settings, parts, 0, build=build or space.supernet, gpu=gpu)
     trainer = fresh()
     for step in range(2):
-        trainer = resumed(trainer, fresh()) if resume and step else trainer
+        trainer = resumed(trainer, fresh) if resume and step else trainer
         trainer.step()
     batches = trainer.validation_feed.pixels.fixed_batches(12, 6)
     (scores,) = Scorer(trainer.supernet, batches, batches[0].images, gpu).each(space.sequence()[1:2])
-    return trainer.take_curves() | {"loss": scores.loss}
+    return _state(trainer) | {"loss": scores.loss}
 
 
 def ranking(parts, device, gpu, *, resume):

@@ -9,10 +9,10 @@ from torch import nn
 from bench.measuring.fresh import FreshNetworks
 from bench.measuring.rankers import log_ranks
 from bench.spaces.space import Shape, Space
+from bench.speed import plain_rankers as plain
 from methods.contract import Batch
 from methods.ranking import Block, RankerContext
 from methods.registry import load_part
-from tests.rankers import plain
 from tests.spaces.default import NB201
 from tests.tiny import colour_workload
 

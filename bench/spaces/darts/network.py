@@ -10,6 +10,7 @@ from bench.spaces.darts import layout
 from bench.spaces.darts.genotype import AVG_POOL, INPUTS, MAX_POOL, NONE, OPERATIONS, SKIP, states_of
 from bench.spaces.depthwise import Depthwise
 from bench.spaces.drop_path import DropPath
+from bench.spaces.pooling import MeanPool
 from bench.spaces.space import Choose, Shape
 from methods.errors import UserError
 
@@ -50,8 +51,7 @@ def _operation(operation: int, width: int, stride: int, *, search: bool) -> nn.M
             return nn.Identity()
         layers = [FactorisedReduction(width, width, affine=not search)]
     elif operation in (MAX_POOL, AVG_POOL):
-        is_max = operation == MAX_POOL
-        layers = [nn.MaxPool2d(3, stride, 1) if is_max else nn.AvgPool2d(3, stride, 1, count_include_pad=False)]
+        layers = [nn.MaxPool2d(3, stride, 1) if operation == MAX_POOL else MeanPool(stride)]
         layers += [nn.BatchNorm2d(width, affine=False)] if search else []
     else:
         size, dilation, repeats = layout.SEPARABLE[operation]

@@ -1,17 +1,17 @@
 """The arithmetic of the supernet's layers, on channels-last tensors."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from bench.spaces.nb201 import onednn
+from bench.spaces.pooling import mean_pool
 
 
 def convolve(x: Tensor, weight: Tensor, stride: int = 1) -> Tensor:
     """Keeps the size of the image, up to the stride."""
-    if weight.shape[-1] == 1 and x.is_cpu and (x.shape[1] > 8 or x.dtype == torch.bfloat16):
+    is_small = x.is_cpu and x.numel() < onednn.LARGE // 2
+    if weight.shape[-1] == 1 and is_small and (x.shape[1] > 8 or x.dtype == torch.bfloat16):
         # A matrix product has half the overhead, unless its rows are too short to fill a vector.
         return functional.linear(x.permute(0, 2, 3, 1), weight.flatten(1).to(x.dtype)).permute(0, 3, 1, 2)
     return torch.conv2d(x, weight.to(x.dtype), None, stride, weight.shape[-1] // 2)
@@ -42,18 +42,4 @@ def add(x: Tensor, y: Tensor, *, spare: bool = False) -> Tensor:
 
 
 def pool(x: Tensor) -> Tensor:
-    """The 3x3 mean, padding not counted. As a depthwise convolution it is several times faster than `avg_pool2d`."""
-    if torch.compiler.is_compiling():
-        return functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
-    if onednn.suits(x):
-        return onednn.pool(x)
-    ones, counts = _pool_constants(x.shape[1:], x.dtype, x.device)
-    return torch.conv2d(x, ones, None, 1, 1, 1, len(ones)).div_(counts)
-
-
-@cache
-def _pool_constants(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
-    with torch.inference_mode(False):
-        ones = torch.ones(shape[0], 1, 3, 3, dtype=dtype, device=device)
-        counts = functional.conv2d(ones.new_ones(1, *shape), ones, padding=1, groups=shape[0])
-        return ones, counts.contiguous(memory_format=torch.channels_last)
+    return onednn.pool(x) if not torch.compiler.is_compiling() and onednn.suits(x) else mean_pool(x)

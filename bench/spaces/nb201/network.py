@@ -4,20 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from bench.spaces.nb201.architecture import EDGES, OUTPUT_NODE
-from bench.spaces.nb201.layers import pool
+from bench.spaces.pooling import MeanPool
 from bench.spaces.space import Choose, Shape
 
 
 class Zero(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return torch.zeros_like(x)
-
-
-class Pool(nn.Module):
-    """The 3x3 mean. `nn.AvgPool2d` is slower, and on CUDA has had wrong gradients for padded channels-last input."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return pool(x)
 
 
 def _relu_conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
@@ -27,7 +20,7 @@ def _relu_conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn
 
 def _operations(width: int) -> list[nn.Module]:
     convolutions = (_relu_conv_norm(width, width, size) for size in (1, 3))
-    return [Zero(), nn.Identity(), *convolutions, Pool()]
+    return [Zero(), nn.Identity(), *convolutions, MeanPool()]
 
 
 class Cell(nn.Module):

@@ -44,12 +44,13 @@ def _one_hot(path: Architecture) -> Tensor:
     return nn.functional.one_hot(torch.tensor(path), len(OPERATIONS)).float()
 
 
-def _controls(route: Route, chosen: Architecture | None) -> Tensor:
+def _controls(route: Route, chosen: Architecture | Tensor | None) -> Tensor:
     """A row for each edge: its gates, and then the constant that is added to it."""
     if not isinstance(route, Tensor):
         route = _one_hot(live(route))
     elif chosen is not None:
-        gates = route * _one_hot(chosen).to(route, non_blocking=True)
+        places = torch.as_tensor(chosen).to(route.device, non_blocking=True)
+        gates = route * torch.zeros_like(route).scatter_(1, places[:, None], 1)
         return torch.cat([gates, (route - gates).sum(1, keepdim=True)], 1)
     return nn.functional.pad(route, (0, 1))
 
@@ -140,8 +141,9 @@ class Replay:
         self.recordings: dict[tuple[Any, ...], _Recording] = {}
         self.notice: str | None = None
 
-    def __call__(self, images: Tensor, route: Route, chosen: Architecture | None) -> Tensor | None:
-        path = chosen if isinstance(route, Tensor) else live(route)
+    def __call__(self, images: Tensor, route: Route, chosen: Architecture | Tensor | None) -> Tensor | None:
+        """If the path is on the GPU, the weights that it does not use get zeros for gradients."""
+        path = (None if isinstance(chosen, Tensor) else chosen) if isinstance(route, Tensor) else live(route)
         if not torch.is_grad_enabled() or not (isinstance(route, Tensor) or any(live(route))):
             return None
         controls = _controls(route, chosen).to(self.supernet.bias, non_blocking=True)

@@ -1,0 +1,94 @@
+"""The training-free scores, written as plainly as their papers state them, on xautodl's network."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from methods.contract import Batch
+
+Batches = Callable[..., Batch]
+"""From a count of images, and the number of the batch."""
+
+
+def hooked(network: nn.Module, kind: type[nn.Module], hook: Callable[..., Any]) -> None:
+    for module in network.modules():
+        if isinstance(module, kind):
+            module.register_forward_hook(hook)
+
+
+def layer_weights(network: nn.Module) -> list[Any]:
+    return [module.weight for module in network.modules() if isinstance(module, nn.Conv2d | nn.Linear)]
+
+
+def synflow(network: nn.Module, batch: Batches) -> float:
+    for module in network.double().modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.forward = lambda x: x  # type: ignore[method-assign, assignment]
+    for weight in network.parameters():
+        weight.data.abs_()
+    network(torch.ones_like(batch(1).images).double())[1].sum().backward()
+    return sum((weight * weight.grad).abs().sum().item() for weight in layer_weights(network))
+
+
+def naswot(network: nn.Module, batch: Batches, images: int = 128) -> float:
+    kernels = []
+
+    def count(module: nn.Module, inputs: Any, output: Any) -> None:
+        on = (output.flatten(1) > 0).to(output.dtype)
+        kernels.append(on @ on.T + (1 - on) @ (1 - on).T)
+
+    hooked(network, nn.ReLU, count)
+    with torch.no_grad():
+        network(batch(images).images)
+    return np.linalg.slogdet(torch.stack(kernels).sum(0).double().numpy())[1]
+
+
+def jacov(network: nn.Module, batch: Batches, images: int = 64) -> float:
+    x = batch(images).images.clone().requires_grad_()
+    network(x)[1].sum().backward()
+    values = np.linalg.eigvals(np.corrcoef(cast(Tensor, x.grad).flatten(1).numpy())).real + 1e-5
+    return -np.sum(np.log(values) + 1 / values)
+
+
+def zico(network: nn.Module, batch: Batches, images: int = 64) -> float:
+    gradients = []
+    for number in range(2):
+        network.zero_grad()
+        nn.functional.cross_entropy(network(batch(images, number).images)[1], batch(images, number).labels).backward()
+        gradients.append([weight.grad.flatten().numpy().copy() for weight in layer_weights(network)])
+    layers = [np.array(layer) for layer in zip(*gradients, strict=True)]
+    return sum(np.log(np.sum(np.abs(each).mean(0) / np.where(each.std(0) > 0, each.std(0), np.inf))) for each in layers)
+
+
+def meco(network: nn.Module, batch: Batches) -> float:
+    least = []
+
+    def keep(module: nn.Module, inputs: Any, output: Any) -> None:
+        if isinstance(output, torch.Tensor) and output.dim() == 4 and output[0, 0].numel() > 1:
+            least.append(torch.linalg.eigvalsh(torch.corrcoef(output[0].flatten(1)).nan_to_num(0, 0, 0))[0].item())
+
+    hooked(network, nn.Module, keep)
+    with torch.no_grad():
+        network(batch(1).images)
+    return sum(least)
+
+
+def aznas(network: Any, batch: Batches, images: int = 64) -> tuple[float, ...]:
+    for weight in layer_weights(network):
+        nn.init.kaiming_normal_(weight)
+    features, gains = [network.stem(torch.randn_like(batch(images).images))], []
+    for block in network.cells:
+        features.append(output := block(x := features[-1]))
+        signs = torch.randint_like(output, 2) * 2 - 1
+        back = nn.functional.pixel_unshuffle(torch.autograd.grad(output, x, signs)[0], x.shape[2] // output.shape[2])
+        gains.append(torch.linalg.svdvals(_rows(back).T @ _rows(signs) / len(_rows(signs))).max().item())
+    spectra = [torch.linalg.eigvalsh(torch.cov(_rows(each.detach()).T)).clamp(min=0) for each in features]
+    entropies = [torch.special.entr(each / each.sum()).sum().item() for each in spectra]
+    return sum(entropies), min(np.diff(entropies)), float(np.mean([2 - gain - 1 / gain for gain in gains]))
+
+
+def _rows(features: Tensor) -> Tensor:
+    return features.permute(0, 2, 3, 1).flatten(0, 2)
