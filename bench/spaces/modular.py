@@ -15,7 +15,8 @@ from bench.spaces.space import Architecture, Choose, Shape, Space
 from bench.spaces.supernet import Supernet
 from methods.contract import Route, Watcher
 
-_TABLES = (OrderedDict, dict, set)
+_TABLES = {OrderedDict, dict, set}
+_PLAIN = {bool, int, float, str, type(None)}
 
 
 @dataclass
@@ -148,26 +149,33 @@ class ModularSupernet(Supernet):
             _forget_statistics(self.network)
 
     def extract(self, architecture: Architecture) -> nn.Module:
+        """As `copy.deepcopy`, which would take longer than most rankers' own work, with each choice made."""
         copies: dict[int, Any] = {}
+        originals: list[nn.Module] = []
 
-        def prepare(module: nn.Module) -> None:
-            """A choice is copied as its chosen operation, and no module takes the supernet's hooks along."""
+        def allocate(module: nn.Module | None) -> None:
             if isinstance(module, Choice):
-                prepare(chosen := module.options[architecture[module.edge]])
-                copies[id(module)] = copy.deepcopy(chosen, copies)
-                return
-            # Most of a module's attributes are empty tables of hooks, which are slow to copy the general way.
-            copies.update(
-                {id(each): type(each)() for each in vars(module).values() if type(each) in _TABLES and not each}
-            )
-            hooks = {key: hook for key, hook in module._forward_pre_hooks.items() if hook != self._keep_features}
-            if len(hooks) < len(module._forward_pre_hooks):
-                copies[id(module._forward_pre_hooks)] = copy.deepcopy(OrderedDict(hooks), copies)
-            for child in module.children():
-                prepare(child)
+                allocate(chosen := module.options[architecture[module.edge]])
+                copies[id(module)] = copies[id(chosen)]
+            elif module is not None and id(module) not in copies:
+                copies[id(module)] = object.__new__(type(module))
+                originals.append(module)
+                for child in module._modules.values():
+                    allocate(child)
 
-        prepare(self.network)
-        return copy.deepcopy(self.network, copies)
+        def copied(value: Any) -> Any:
+            if type(value) in _PLAIN or (type(value) is tuple and set(map(type, value)) <= _PLAIN):
+                return value
+            # Most of a module's attributes are empty tables of hooks.
+            return type(value)() if type(value) in _TABLES and not value else copy.deepcopy(value, copies)
+
+        allocate(self.network)
+        for module in originals:
+            own = module._forward_pre_hooks.items()
+            hooks = OrderedDict((key, hook) for key, hook in own if hook != self._keep_features)
+            attributes = vars(module) | {"_forward_pre_hooks": hooks}
+            vars(copies[id(module)]).update({name: copied(value) for name, value in attributes.items()})
+        return copies[id(self.network)]
 
 
 @torch.no_grad()

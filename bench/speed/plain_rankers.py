@@ -60,7 +60,8 @@ def zico(network: nn.Module, batch: Batches, images: int = 64) -> float:
         nn.functional.cross_entropy(network(batch(images, number).images)[1], batch(images, number).labels).backward()
         gradients.append([weight.grad.flatten().numpy().copy() for weight in layer_weights(network)])
     layers = [np.array(layer) for layer in zip(*gradients, strict=True)]
-    return sum(np.log(np.sum(np.abs(each).mean(0) / np.where(each.std(0) > 0, each.std(0), np.inf))) for each in layers)
+    sums = [np.sum(np.abs(each).mean(0) / np.where(each.std(0) > 0, each.std(0), np.inf)) for each in layers]
+    return sum(np.log(each) for each in sums if each)
 
 
 def meco(network: nn.Module, batch: Batches) -> float:
