@@ -35,7 +35,7 @@ def chosen_cells(lineup: Lineup, accuracy: Metric) -> Figure | Paragraph:
                 value = "" if (found := run.metric(accuracy.key)) is None else f": {found:.2f}%"
                 note = f"seed {run.seed}{value}{', collapsed' if run.collapsed else ''}"
                 axes.text(pitch * column + drawing.width / 2, top - 0.36, note, ha="center", va="center", size=8)
-        axes.set(xlim=(-0.5, pitch * seeds - 0.5), ylim=(0.9 - 1.5 * len(shown), 0.9))
+        axes.set(xlim=(-0.5, pitch * seeds - 0.5), ylim=(0.9 - 1.5 * len(shown), 1.05))
         axes.set_axis_off()
         handles = drawing.legend(axes)
         canvas.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=4)
