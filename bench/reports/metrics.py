@@ -60,6 +60,14 @@ def regret(dataset: str, title: str = "Regret") -> Metric:
     return Metric(f"regret_{dataset}", title, 2, better=-1)
 
 
+def retrained_error(dataset: str) -> Metric:
+    return Metric(f"retrained_error_{dataset}", f"{DATASET_TITLES.get(dataset, dataset)} error (%)", 2, better=-1)
+
+
+def retrained_errors(runs: Iterable[Run]) -> list[Metric]:
+    return list(map(retrained_error, sorted({dataset for run in runs for dataset in run.recipes})))
+
+
 def picks_on(datasets: list[str]) -> list[Metric]:
     """The pick's test accuracy and its regret on each data set."""
     return [
@@ -89,7 +97,7 @@ def recorded(runs: Sequence[Run]) -> list[Metric]:
     known += [metric for lag in lags(runs) for metric in (fall(lag), control_fall(lag))]
     for name, title in DATASET_TITLES.items():
         known += [pick_accuracy(name, f"Pick, {title} (%)"), regret(name, f"Regret, {title}")]
-    known += [pick_accuracy(runs[0].data.name), regret(runs[0].data.name)]
+    known += [pick_accuracy(runs[0].data.name), regret(runs[0].data.name), *retrained_errors(runs)]
     by_key = {metric.key: metric for metric in known}
     return [by_key.get(key, Metric(key, key, 3)) for key in keys]
 

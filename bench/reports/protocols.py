@@ -10,7 +10,7 @@ from bench.runs.settings import PLACES, SHARED_SECTIONS, SPACE, Sections
 from bench.runs.spec import protocol_of
 
 MOST_DIFFERENCES_NAMED = 5
-_ROUNDING = ("precision", "threads")
+ROUNDING = ("precision", "threads")
 """The `train` settings that change how a run rounds, and not what it computes. So does all of `gpu`."""
 
 
@@ -77,7 +77,7 @@ def differences(here: Peers, there: Peers) -> list[str]:
         for key in keys
         if ours.settings.get(key) != theirs.settings.get(key) and not key.startswith(("monitor.", "gpu."))
     }
-    found += [clause for key, clause in clauses.items() if key.removeprefix("train.") not in _ROUNDING]
+    found += [clause for key, clause in clauses.items() if key.removeprefix("train.") not in ROUNDING]
     return found or list(clauses.values()) or ["a method's overrides hide the setting that differs"]
 
 
@@ -116,10 +116,10 @@ def _family(run: Run) -> str:
 
 
 def _without_rounding(shared: Sections) -> Sections:
-    train = {name: value for name, value in shared.get("train", {}).items() if name not in _ROUNDING}
+    train = {name: value for name, value in shared.get("train", {}).items() if name not in ROUNDING}
     return shared | {"train": train, "gpu": {}}
 
 
 def _rounded_as(run: Run, shared: Sections) -> Sections:
-    own = {name: value for name, value in run.config.get("train", {}).items() if name in _ROUNDING}
+    own = {name: value for name, value in run.config.get("train", {}).items() if name in ROUNDING}
     return shared | {"train": shared.get("train", {}) | own, "gpu": run.config.get("gpu", {})}

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench.reports import details, formats, metrics, notes
+from bench.reports import details, formats, metrics, notes, retrained
 from bench.reports.authoring import Selection
 from bench.reports.choices import Choices
 from bench.reports.document import Block, Bullets, Code, Document, Figure, Paragraph, Table
@@ -16,7 +16,7 @@ from bench.reports.published import published_runs
 from bench.reports.rankings import Ranking, rank
 from bench.reports.records import load_runs
 from bench.reports.summary import short_table
-from bench.reports.tables import differences_table, leading_tables
+from bench.reports.tables import differences_table, leading_tables, means_table
 from bench.reports.view import View
 
 
@@ -42,7 +42,7 @@ def summarise(document: Document, out: Path | None, format: str = "md", *, remem
 
 def report_document(folders: Sequence[Path], format: str = "md", choices: Choices | None = None) -> Document:
     choices, detailed = choices or Choices(), formats.find_format(format).detailed
-    loaded = load_runs(folders, published_runs() if choices.published else ())
+    loaded = retrained.with_retrained(load_runs(folders, published_runs() if choices.published else ()))
     old_names = {new.casefold(): old for old, new in choices.rename.items()}
     rankings = rank(loaded.runs, choices.baseline and old_names.get(choices.baseline.casefold(), choices.baseline))
     selection = Selection([ranking.view for ranking in rankings], choices)
@@ -57,6 +57,7 @@ def report_document(folders: Sequence[Path], format: str = "md", choices: Choice
     def summary(position: int, view: View) -> Iterator[Block | None]:
         yield from opening(position, view)
         yield from short_table(view, choices)
+        yield from _after_the_search(view, choices)
 
     def whole(position: int, view: View) -> Iterator[Block | None]:
         yield from opening(position, view)
@@ -66,6 +67,7 @@ def report_document(folders: Sequence[Path], format: str = "md", choices: Choice
         yield _remarks(rankings[position], view)
         yield notes.protocol_note(view.rows, distinguishing)
         yield notes.truth_note(view.runs[0])
+        yield from _after_the_search(view, choices)
         yield differences_table(view, "baseline")
         yield from details.blocks(view, choices, detailed)
 
@@ -91,6 +93,13 @@ def _leaders(view: View, choices: Choices) -> Iterator[Table]:
         shown = [metrics.TAU, metrics.PASSES, metrics.TOP_TAU, metrics.EQUAL_SIZE_TAU]
         shown.append(metrics.pick_accuracy(run.data.name))
     return leading_tables(name, view, shown, choices, subject, legend)
+
+
+def _after_the_search(view: View, choices: Choices) -> Iterator[Block | None]:
+    if errors := metrics.retrained_errors(view.runs):
+        yield means_table("retrained", retrained.caption(view), view, [*errors, metrics.TAU], choices)
+    if commands := retrained.commands(view):
+        yield Bullets(commands)
 
 
 def _remarks(ranking: Ranking, view: View) -> Bullets | None:

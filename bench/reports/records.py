@@ -37,6 +37,8 @@ class Run(Record):
     folder: Path
     published: str = ""
     """The folder of `results/` in which this very result was published, if the report includes those."""
+    recipes: dict[str, str] = {}
+    """By data set: how its pick was retrained, if the report includes that."""
 
     @model_validator(mode="after")
     def _has_picked_an_architecture(self) -> Self:
@@ -111,6 +113,7 @@ class Runs:
 
     runs: list[Run]
     damaged: dict[Path, str]
+    retrained: Sequence[Run] = ()
 
 
 def load_runs(folders: Sequence[Path], published: Sequence[Run] = ()) -> Runs:
@@ -127,7 +130,8 @@ def load_runs(folders: Sequence[Path], published: Sequence[Run] = ()) -> Runs:
     runs = _distinct([run for run in found if run.kind in COMPARED])
     if folders and not runs:
         raise UserError(_nothing_found([Path(folder) for folder in folders], damaged))
-    return Runs(aligned(_joined(runs, published)), dict(sorted(damaged.items())))
+    retrained = _distinct([run for run in found if run.kind == "retrain" and run.finished])
+    return Runs(aligned(_joined(runs, published)), dict(sorted(damaged.items())), retrained)
 
 
 def _joined(own: Sequence[Run], published: Sequence[Run]) -> list[Run]:

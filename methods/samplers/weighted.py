@@ -10,7 +10,7 @@ from methods.settings import Range, setting
 
 class WeightedSettings(EvolutionSettings):
     preference: float = setting(
-        1.0, "odds that each step up in size adds to an operation's odds of 1", ge=0, le=1000, tune=Range(0.0, 4.0)
+        1.0, "how strongly larger operations are preferred; 0 is uniform", ge=0, le=1000, tune=Range(0.0, 4.0)
     )
 
 

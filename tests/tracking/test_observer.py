@@ -1,6 +1,8 @@
 import json
+import os
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 import typer
@@ -207,3 +209,13 @@ def test_mirror_fails_when_runs_are_left_behind(out, monkeypatch):
     monkeypatch.setattr(courier, "child_command", lambda _: [sys.executable, "-c", "raise SystemExit(3)"])
     with pytest.raises(UserError, match="lacks 1 of 1 runs"):
         mirror(write_run(out))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_writer_does_not_leave_its_orders_on_standard_input(tmp_path):
+    """On Windows, a thread that waits on that pipe makes the import of NumPy hang."""
+    sender = courier.Courier(Destination.of(tmp_path))
+    try:
+        wait_until(lambda: Path(f"/proc/{sender.writer.pid}/fd/0").readlink() == Path(os.devnull), seconds=60)
+    finally:
+        sender.close()
