@@ -103,7 +103,6 @@ def test_any_two_rows_that_swap_their_names_are_noticed(checker, page):
     assert (swaps > 0, unnoticed) == (True, [])
 
 
-@pytest.mark.xfail(strict=True, reason="some tables of docs/results.md still describe several rows in words alone")
 def test_no_table_has_two_rows_without_a_name(checker):
     """A swap of two such rows could not be noticed."""
     unnamed = [

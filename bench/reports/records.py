@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
-from pydantic import ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from bench.runs.alignment import aligned
 from bench.runs.folder import CURVES, RESULT, SCORES
@@ -37,7 +37,7 @@ class Run(Record):
     folder: Path
     published: str = ""
     """The folder of `results/` in which this very result was published, if the report includes those."""
-    recipes: dict[str, str] = {}
+    recipes: dict[str, str] = Field(default_factory=dict)
     """By data set: how its pick was retrained, if the report includes that."""
 
     @model_validator(mode="after")
