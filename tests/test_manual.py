@@ -56,8 +56,8 @@ def test_the_tutorial_ends_in_a_table_with_our_rows_and_the_readers(real_data, w
         elif shutil.which("pdflatex"):
             subprocess.run(text, shell=True, check=True, stdin=subprocess.DEVNULL, capture_output=True)
             assert "undefined" not in Path("main.log").read_text(encoding="latin1")
-    rows = re.findall(r"^(RandomNAS\S*).*?& (\d+) &", Path("paper/tables/ranking.tex").read_text(), re.MULTILINE)
-    assert [name for name, _ in rows] == ["RandomNAS", "RandomNAS+OGL", "RandomNAS+smoothing"]
+    rows = re.findall(r"^(\w+).*?& (\d+) &", Path("paper/tables/ranking.tex").read_text(), re.MULTILINE)
+    assert [name for name, _ in rows] == ["RandomNAS", "OGL", "Smoothing"]
     assert rows[-1][1] == "3"
     assert re.search(r"cite\{(\w+)\}", page)[1] in Path("paper/leaderboard.bib").read_text(encoding="utf-8")
 

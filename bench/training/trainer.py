@@ -112,13 +112,14 @@ class Trainer:
         )
         if self.replay:
             self.context.capture = lambda work: capture([work], self.device)[0]
-            # With coasting, a weight that a path does not use gets the zero gradient that its closed gate gives it.
-            self.context.takes_one_hot = settings.idle == "coast" and all(ignores_routes(part) for part, _ in parts[1:])
         self.losses: list[Tensor] = []
         built: list[Any] = [
             part(self.context, part_settings, randomness.stream(seed, _purpose(part))) for part, part_settings in parts
         ]
         self.method = Method(self.context, built[0], built[1:], settings.clip, coast=settings.idle == "coast")
+        if self.replay and not self.supernet.is_altered():
+            # With coasting, a weight that a path does not use gets the zero gradient that its closed gate gives it.
+            self.context.takes_one_hot = settings.idle == "coast" and all(ignores_routes(part) for part, _ in parts[1:])
 
     def reset_momentum(self) -> None:
         """Zero buffers give the same steps as none, and the fused kernel needs one for every weight."""

@@ -31,7 +31,12 @@ class GDAS(LogitSampler):
     def draw(self) -> list[Route]:
         # One-hot gates give the weights the gradient of the plain path, which is cheaper unless it is waited for.
         chosen = self.noisy_logits().argmax(1)
-        return [self._one_hot(chosen) if self.context.takes_one_hot else tuple(chosen.tolist())]
+        return [self._one_hot(chosen) if self._keeps_path_on_device else tuple(chosen.tolist())]
+
+    @property
+    def _keeps_path_on_device(self) -> bool:
+        """A subclass's hooks may read the path."""
+        return self.context.takes_one_hot and type(self) is GDAS
 
     def _one_hot(self, chosen: Tensor) -> Tensor:
         return torch.zeros_like(self.logits).scatter_(1, chosen[:, None], 1)
@@ -39,7 +44,8 @@ class GDAS(LogitSampler):
     def architecture_loss(self, batch: Batch) -> Tensor:
         noisy = self.noisy_logits()
         soft, chosen = (noisy / self.temperature).softmax(1), noisy.argmax(1)
-        return self.context.loss(batch, self._one_hot(chosen) + (soft - soft.detach()), chosen)
+        hard = self._one_hot(chosen) + (soft - soft.detach())
+        return self.context.loss(batch, hard, chosen if self._keeps_path_on_device else tuple(chosen.tolist()))
 
     def diagnostics(self) -> dict[str, float]:
         return super().diagnostics() | {"temperature": self.temperature}

@@ -16,7 +16,7 @@ def states():
 def test_status_neither_downloads_nor_writes(server, data_folder):
     (data_folder / "cifar-100-python.tar.gz").touch()
     expected = {"digits": "ready", "cifar10": "missing", "cifar100": "packed", "imagenet16": "missing"}
-    assert states() == expected | {"table": "missing", "macro": "missing"}
+    assert states() == expected | {"table": "missing", "macro": "missing", "darts": "missing"}
     assert (server.requests, len(list(data_folder.iterdir()))) == ([], 1)
 
 

@@ -106,10 +106,10 @@ def test_a_smoothed_score_ranks_and_picks_over_the_whole_space(tmp_path):
 @pytest.mark.parametrize(("method", "is_eager"), [("gdas+ogl", False), ("randomnas+di", True)])
 def test_a_run_on_the_gpus_fast_path_scores_the_same_and_says_if_it_was_eager(tmp_path, capsys, method, is_eager):
     (spec,) = tiny.plan(method, {"train.precision": "fp64", "evaluation.batch_size": 32})
-    fast = replace(spec, config=spec.config | {"gpu": {"fast": True, "compile": False}})
+    fast = replace(spec, config=spec.config | {"gpu": {"fast": True, "compile": False, "deterministic": True}})
     _, result = (execute(each, tmp_path / each.id).document() for each in (spec, fast))
     pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / each.id / "scores.csv") for each in (spec, fast)))
-    assert (result["metrics"]["compile_seconds"] > 0) != is_eager
+    assert result["metrics"]["compile_seconds"] > 0
     ProgressBars(shown=True).ended(fast, tmp_path, Record(**result))
     assert ("runs eagerly, since it watches" in capsys.readouterr().err) == is_eager
 

@@ -7,7 +7,10 @@ import torch
 
 from bench.devices.hardware import compile_for_each_shape, make_repeatable
 from bench.spaces.nb201.replay import MOST_RECORDINGS
-from bench.training.settings import EAGER, GpuSettings
+from bench.training.settings import EAGER, GpuSettings, NetworkSettings, TrainSettings
+from bench.training.trainer import Trainer
+from methods.contract import AddOn
+from methods.registry import load_part
 from tests.tiny import DEVICES, colour_workload, needs_gpu, trainer_for
 
 FAST = GpuSettings(fast=True, compile=False)
@@ -166,3 +169,19 @@ def test_the_deterministic_mode_repeats_on_a_gpu(gpu):
     finally:
         make_repeatable(False)
     assert torch.equal(*(flat(trainer.supernet.parameters()) for trainer in runs))
+
+
+class Hooks(AddOn):
+    def setup(self):
+        self.context.supernet.register_forward_pre_hook(lambda *_: None)
+
+
+@pytest.mark.parametrize(
+    ("add_on", "idle", "is_on_device"),
+    [("ogl", "coast", True), ("ogl", "rest", False), ("wpl", "coast", False), (Hooks, "coast", False)],
+)
+def test_gdas_gives_a_path_wherever_one_hot_gates_would_be_noticed(add_on, idle, is_on_device):
+    kinds = [load_part(each).part if isinstance(each, str) else each for each in ("gdas", add_on)]
+    settings = NetworkSettings(channels=2), TrainSettings(batch_size=8, idle=idle)
+    trainer = Trainer(colour_workload(), *settings, [(kind, kind.Settings()) for kind in kinds], 0, gpu=FAST)
+    assert torch.is_tensor(trainer.step()[0]) == is_on_device

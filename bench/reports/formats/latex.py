@@ -143,7 +143,12 @@ def _cell(cell: Cell, margin: str = "") -> str:
 
 
 def _text(text: Text) -> str:
-    return "".join(rf"\texttt{{{_escape(piece)}}}" if isinstance(piece, Code) else _escape(piece) for piece in text)
+    return "".join(_code(piece) if isinstance(piece, Code) else _escape(piece) for piece in text)
+
+
+def _code(text: str) -> str:
+    """A long path may break after a slash."""
+    return r"\texttt{" + _escape(text).replace("/", r"/\allowbreak{}") + "}"
 
 
 def _escape(text: str) -> str:
