@@ -52,6 +52,7 @@ results: .venv/installed
 	$(call report,quick,results/quick)
 	$(call report,standard,results/standard)
 	$(call report,standard-precision,results/standard-precision results/standard/randomnas-* --choices results/standard-precision/choices.toml)
+	$(call report,standard-tuning,results/standard-tuning --effects)
 	$(call report,tuned,results/tuned results/quick/randomnas-* results/quick/randomnas+ogl-seed* results/quick/randomnas+wpl-*)
 	$(call report,tuning,results/tuning --effects)
 	$(BIN)/python -m bench.reports.shipping $(SHIPPED:%=results/%)

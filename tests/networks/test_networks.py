@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,10 @@ from bench.cli import app
 from bench.data.images import load_images
 from bench.experiments.experiment import Experiment
 from bench.experiments.plan import Planner
+from bench.jobs.retraining import _with_all_images
 from bench.running.execute import execute
 from bench.spaces.nb201.architecture import ALL, to_string
+from bench.spaces.registry import load_space
 from bench.training.batches import Pixels
 from methods.errors import UserError
 from tests import tiny
@@ -154,3 +157,12 @@ def test_mistakes_are_named(workplace):
     ]:
         with pytest.raises(UserError, match=message):
             call()
+
+
+@pytest.mark.parametrize(
+    ("data", "space", "counts"),
+    [("cifar10", "darts", (192, 96)), ("cifar100", "darts", (96, 192)), ("cifar100", "nb201", (96, 96))],
+)
+def test_retraining_takes_the_images_that_published_figures_rest_on(data, space, counts):
+    images = _with_all_images(replace(tiny.colour_workload().images, name=data), load_space(space))
+    assert (len(images.train), len(images.test)) == counts
