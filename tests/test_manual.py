@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -28,13 +29,15 @@ def read(page):
 @pytest.fixture
 def cut_short(monkeypatch, in_process):
     """Two steps, and few architectures and images. The runs keep their experiment's settings and identity."""
+    # Runs start in threads, and the end of one would undo the patches of another.
+    one_at_a_time = threading.Lock()
     launch, new_trainer, scorer = LocalPool.launch, Job.new_trainer, Job.scorer
 
     def shorter(job, settings, *rest):
         return new_trainer(job, settings.model_copy(update={"steps": 2}), *rest)
 
     def launch_short(*given):
-        with monkeypatch.context() as patch:
+        with one_at_a_time, monkeypatch.context() as patch:
             patch.setattr(Job, "new_trainer", shorter)
             patch.setattr(Job, "scorer", lambda job, supernet, images: scorer(job, supernet, 8))
             patch.setattr(ranking, "scored_architectures", lambda *given: scored_architectures(*given)[:20])
