@@ -41,7 +41,7 @@ class FewShot(AddOn):
     def _switch(self, supernet: Any, given: tuple[Any, ...], named: dict[str, Any]) -> None:
         arguments = dict(zip(("images", "route", "chosen"), given, strict=False)) | named
         path = arguments.get("chosen") if isinstance(arguments["route"], Tensor) else arguments["route"]
-        if self.copies and path is not None and int(path[self.settings.edge]) != self.current:
+        if self.copies and path is not None and path[self.settings.edge] != self.current:
             live = self._live()
             torch._foreach_copy_(self.copies[self.current], live)
             self.current = int(path[self.settings.edge])
