@@ -27,7 +27,7 @@ speed: .venv/installed-dev
 # Fails where there is no card, before its tests could skip.
 gpu: .venv/installed-dev
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'PyTorch sees no CUDA card.')"
-	$(BIN)/pytest -k "cuda or gpu"
+	$(BIN)/pytest -m gpu --numprocesses auto --maxprocesses 4 tests/card tests/measuring tests/training
 	$(BIN)/python -m bench.speed --device cuda
 
 # Copies the finished runs of FROM into results/NAME, without their weights and with their scores compressed.

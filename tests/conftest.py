@@ -18,6 +18,13 @@ settings.load_profile("seeded")
 REAL_DATA = os.environ.get("OGLBENCH_DATA")
 
 
+def pytest_runtest_setup(item):
+    import torch  # Only once its threads are set.
+
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
 @pytest.fixture(autouse=True)
 def data_folder(tmp_path_factory, monkeypatch):
     """An empty data folder, so that no test touches the user's own."""

@@ -14,7 +14,7 @@ from bench.training.trainer import Trainer, Workload
 from methods.registry import BUILT_IN, load_method, load_part
 from tests.spaces.default import save_trained_table, shuffled
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_gpu = pytest.mark.gpu
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 TRAINING_PARTS = [name for name in BUILT_IN if not load_part(name).is_ranker]
 TINY = {

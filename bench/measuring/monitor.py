@@ -53,7 +53,7 @@ class Monitor:
             if step - lag in self.followed:
                 values |= self._measure_lag(step - lag, lag)
         if step in self.lag_starts:
-            self._follow(step, self.rules.derive(trained) if isinstance(trained, Tensor) else trained)
+            self._follow(step, self.rules.derive(trained.double()) if isinstance(trained, Tensor) else trained)
         for name, value in values.items():
             self.readings.setdefault(name, []).append(value)
         return values

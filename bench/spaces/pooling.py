@@ -4,6 +4,7 @@
 """
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +13,28 @@ from torch.nn import functional
 
 def mean_pool(x: Tensor, stride: int = 1) -> Tensor:
     if torch.compiler.is_compiling():
-        return functional.avg_pool2d(x, 3, stride, 1, count_include_pad=False)
+        return (_BoxSum.apply(x) / _box_sum(x.new_ones(x.shape[2:])))[..., ::stride, ::stride]
     ones, counts = _constants(x.shape[1:], stride, x.dtype, x.device)
     return torch.conv2d(x, ones, None, stride, 1, 1, len(ones)).div_(counts)
+
+
+def _box_sum(x: Tensor) -> Tensor:
+    """Shifted copies, which a compiler fuses with what comes before and after."""
+    padded, (height, width) = functional.pad(x, (1, 1, 1, 1)), x.shape[-2:]
+    first, *others = (padded[..., top : top + height, left : left + width] for top in range(3) for left in range(3))
+    return sum(others, first)
+
+
+class _BoxSum(torch.autograd.Function):
+    """The sum is its own adjoint."""
+
+    @staticmethod
+    def forward(call: Any, x: Tensor) -> Tensor:
+        return _box_sum(x)
+
+    @staticmethod
+    def backward(call: Any, slope: Tensor) -> Tensor:
+        return _box_sum(slope)
 
 
 class MeanPool(nn.Module):

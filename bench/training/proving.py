@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache
 from time import perf_counter
 from typing import NamedTuple
 
@@ -38,11 +39,12 @@ class _Showing(NamedTuple):
 def proven(wanted: GpuSettings, new_trainer: NewTrainer, score: Score) -> Verdict:
     """If only compiling fails, as it does without a compiler, the graph is still worth a trial."""
     plain, reasons = wanted.model_copy(update={"fast": False}), list[str]()
+    plain_showing = cache(lambda: _showing(new_trainer(plain), plain, score))
     for gpu in dict.fromkeys([wanted, wanted.model_copy(update={"compile": False})]):
         try:
             if (fast := new_trainer(gpu)).replay is None:
                 return Verdict(plain)
-            reason = _objection(_showing(new_trainer(plain), plain, score), _showing(fast, gpu, score), gpu)
+            reason = _objection(plain_showing(), _showing(fast, gpu, score), gpu)
         except Exception as error:  # noqa: BLE001 - if the plain path is at fault, the run itself will say so
             cause = str(error).strip().partition("\n")[0]
             reason = f"raised {type(error).__name__}: {cause[:200]}"

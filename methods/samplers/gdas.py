@@ -31,7 +31,7 @@ class GDAS(LogitSampler):
     def draw(self) -> list[Route]:
         # One-hot gates give the weights the gradient of the plain path, which is cheaper unless it is waited for.
         chosen = self.noisy_logits().argmax(1)
-        return [self._one_hot(chosen) if self._keeps_path_on_device else tuple(chosen.tolist())]
+        return [self._one_hot(chosen).bool() if self._keeps_path_on_device else tuple(chosen.tolist())]
 
     @property
     def _keeps_path_on_device(self) -> bool:

@@ -1,8 +1,8 @@
 """One searchable cell, run along a path or through a matrix of gates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -12,7 +12,8 @@ from bench.spaces.nb201 import layers, norms
 from bench.spaces.nb201.architecture import EDGES, KERNELS, NONE, OUTPUT_NODE, POOL, SKIP, Architecture, live
 from methods.contract import Watcher
 
-_LEAVING = [[edge for edge, (source, _) in enumerate(EDGES) if source == node] for node in range(OUTPUT_NODE)]
+LEAVING = [[edge for edge, (source, _) in enumerate(EDGES) if source == node] for node in range(OUTPUT_NODE)]
+"""The edges that leave each node."""
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Gates:
         # For each node and convolution, a column with the gates of the edges that leave the node.
         self.leaving = [
             {operation: torch.stack([self.each[edge][operation] for edge in edges])[:, None] for operation in KERNELS}
-            for edges in _LEAVING
+            for edges in LEAVING
         ]
 
     @cached_property
@@ -117,7 +118,7 @@ class Cell(nn.Module):
     def sampled(self, x: Tensor, path: Architecture, gates: Gates, run: Pass) -> Tensor:
         """GDAS's cell: the path's operation on every edge, scaled by its gate, plus the edge's other gates."""
         nodes = {0: x}
-        for origin, edges in enumerate(_LEAVING):
+        for origin, edges in enumerate(LEAVING):
             source = _Source(_Node(nodes[origin]), [path[edge] for edge in edges])
             for edge in edges:
                 gate, target = gates.each[edge][path[edge]], EDGES[edge][1]
@@ -127,26 +128,18 @@ class Cell(nn.Module):
 
     def mixed(self, x: Tensor, gates: Gates, run: Pass, offsets: Tensor | None = None) -> Tensor:
         """Every operation scaled by its gate, plus each edge's offset. No shape or branch depends on their values."""
-        channels = x.shape[1]
-        nodes = {0: x}
-        for source, edges in enumerate(_LEAVING):
-            node = nodes[source]
-            rectified, pooled = layers.relu(node), layers.pool(node)
-            # The convolutions that leave a node are one call for each kernel size, with the gates as BN's scale.
-            branches = []
-            for operation in KERNELS:
-                weights = [self.kernels[edge, operation] for edge in edges]
-                for weight in weights:
-                    run.tell(weight, rectified)
-                scale = gates.leaving[source][operation].expand(-1, channels).flatten().contiguous()
-                branches.append(run.norm(layers.convolve(rectified, torch.cat([*weights])), scale))
-            for edge, convolved in zip(edges, torch.add(*branches).split(channels, 1), strict=True):
-                target = EDGES[edge][1]
-                y = node * gates.each[edge][SKIP] + pooled * gates.each[edge][POOL] + convolved
-                if offsets is not None:
-                    y = y + offsets[edge]
-                nodes[target] = nodes[target] + y if target in nodes else y
-        return nodes[OUTPUT_NODE]
+        return through_gates(x, gates, partial(self._all_convolutions, gates, run), offsets)
+
+    def _all_convolutions(self, gates: Gates, run: Pass, source: int, rectified: Tensor) -> Sequence[Tensor]:
+        """Those that leave a node are one call for each kernel size, with the gates as BN's scale."""
+        channels, branches = rectified.shape[1], []
+        for operation in KERNELS:
+            weights = [self.kernels[edge, operation] for edge in LEAVING[source]]
+            for weight in weights:
+                run.tell(weight, rectified)
+            scale = gates.leaving[source][operation].expand(-1, channels).flatten().contiguous()
+            branches.append(run.norm(layers.convolve(rectified, torch.cat([*weights])), scale))
+        return torch.add(*branches).split(channels, 1)
 
     def _branch(self, source: _Source, choice: tuple[int, int], run: Pass) -> _Node:
         _, operation = choice
@@ -159,12 +152,29 @@ class Cell(nn.Module):
         return _Node(run.norm(run.convolve(source.rectified, self.kernels[choice])), spare=True)
 
 
+def through_gates(
+    x: Tensor, gates: Gates, convolutions: Callable[[int, Tensor], Sequence[Tensor]], offsets: Tensor | None
+) -> Tensor:
+    """`convolutions` is given a node and its ReLU. It returns the gated convolutions of each edge that leaves it."""
+    nodes = {0: x}
+    for source, edges in enumerate(LEAVING):
+        node = nodes[source]
+        rectified, pooled = layers.relu(node), layers.pool(node)
+        for edge, convolved in zip(edges, convolutions(source, rectified), strict=True):
+            target = EDGES[edge][1]
+            y = node * gates.each[edge][SKIP] + pooled * gates.each[edge][POOL] + convolved
+            if offsets is not None:
+                y = y + offsets[edge]
+            nodes[target] = nodes[target] + y if target in nodes else y
+    return nodes[OUTPUT_NODE]
+
+
 @cache
 def _schedule(path: Architecture) -> list[tuple[int, Architecture, list[int]]]:
     """For each node with live edges: the choices that decide its value, and those edges."""
     running = live(path)
     return [
         (source, running[: sum(target <= source for _, target in EDGES)], leaving)
-        for source, edges in enumerate(_LEAVING)
+        for source, edges in enumerate(LEAVING)
         if (leaving := [edge for edge in edges if running[edge] != NONE])
     ]

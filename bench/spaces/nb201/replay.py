@@ -8,7 +8,7 @@ import copy
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from bench.devices.graphs import capture
 from bench.devices.hardware import compile_for_each_shape
-from bench.spaces.nb201.architecture import EDGES, OPERATIONS, Architecture, live
-from bench.spaces.nb201.cell import Cell, Gates, Pass
+from bench.spaces.nb201.architecture import EDGES, Architecture, live
+from bench.spaces.nb201.gated import COLUMNS, controls_of, gated_logits, is_single
 from methods.contract import Route
 from methods.precision import float32_roundings
 
@@ -27,40 +27,16 @@ if TYPE_CHECKING:
 MOST_RECORDINGS = 4
 """Each holds the activations of a pass. The built-in methods need up to three."""
 
-Through = Callable[[Cell, Tensor, Tensor], Tensor]
-
-
-def _through(cell: Cell, x: Tensor, controls: Tensor) -> Tensor:
-    return cell.mixed(x, Gates(controls[:, :-1]), Pass(), controls[:, -1])
-
-
-def _logits(supernet: "CellSupernet", images: Tensor, controls: Tensor, through: Through = _through) -> Tensor:
-    run = Pass()
-    return supernet.classify(supernet.pooled(supernet.stem(images, run), lambda c, x: through(c, x, controls), run))
-
-
-@cache
-def _one_hot(path: Architecture) -> Tensor:
-    return nn.functional.one_hot(torch.tensor(path), len(OPERATIONS)).float()
-
-
-def _controls(route: Route, chosen: Architecture | Tensor | None) -> Tensor:
-    """A row for each edge: its gates, and then the constant that is added to it."""
-    if not isinstance(route, Tensor):
-        route = _one_hot(live(route))
-    elif chosen is not None:
-        places = torch.as_tensor(chosen).to(route.device, non_blocking=True)
-        gates = route * torch.zeros_like(route).scatter_(1, places[:, None], 1)
-        return torch.cat([gates, (route - gates).sum(1, keepdim=True)], 1)
-    return nn.functional.pad(route, (0, 1))
+GatedPass = Callable[[Tensor, Tensor], Tensor]
+"""From images and controls to logits."""
 
 
 class _Recording:
     """The pass for one shape of batch. Its inputs and outputs keep their addresses."""
 
-    def __init__(self, supernet: "CellSupernet", through: Through, images: Tensor, trains_gates: bool) -> None:
+    def __init__(self, supernet: "CellSupernet", run: GatedPass, images: Tensor, trains_gates: bool) -> None:
         self.images = images.clone()
-        self.controls = supernet.bias.new_zeros(len(EDGES), len(OPERATIONS) + 1, requires_grad=trains_gates)
+        self.controls = supernet.bias.new_zeros(len(EDGES), COLUMNS, requires_grad=trains_gates)
         self.inputs = [*supernet.parameters(), *([self.controls] if trains_gates else [])]
         self.logits, self.slope = (supernet.bias.new_zeros(len(images), len(supernet.bias)) for _ in range(2))
         self.gradients = supernet.bias.new_zeros(sum(each.numel() for each in self.inputs))
@@ -70,7 +46,7 @@ class _Recording:
             start += each.numel()
         self.holds: object = None
         """The call whose activations are in memory."""
-        self._run = partial(_logits, supernet, self.images, self.controls, through)
+        self._run = partial(run, self.images, self.controls)
         self._attached: list[Tensor] = []
         self._replay_forward, self._replay_backward = capture([self._forward, self._backward], images.device)
 
@@ -115,7 +91,7 @@ class _Replayed(torch.autograd.Function):
         trained = [controls] if controls.requires_grad else []
         if torch.is_grad_enabled():
             # A gradient that is to be differentiated again needs a graph of its own.
-            logits = _logits(call.supernet, images, controls)
+            logits = gated_logits(call.supernet, images, controls, single=False)
             gradients = list(torch.autograd.grad(logits, [*trained, *weights], slope, create_graph=True))
         else:
             if call.recording.holds is not call.token:
@@ -131,7 +107,7 @@ class Replay:
         self, supernet: "CellSupernet", *, compiled: bool, recording: Callable[[], AbstractContextManager[Any]]
     ) -> None:
         self.supernet, self.recording = supernet, recording
-        self.through = compile_for_each_shape(_through) if compiled else _through
+        self.run = partial(gated_logits, fuse=compile_for_each_shape) if compiled else gated_logits
         self.weights = list(supernet.parameters())
         # A twin on the same memory. Autograd ties a weight to the stream of its first use, which a capture cannot join.
         self.twin = copy.deepcopy(supernet, {id(weight): nn.Parameter(weight.detach()) for weight in self.weights})
@@ -146,17 +122,21 @@ class Replay:
         path = (None if isinstance(chosen, Tensor) else chosen) if isinstance(route, Tensor) else live(route)
         if not torch.is_grad_enabled() or not (isinstance(route, Tensor) or any(live(route))):
             return None
-        controls = _controls(route, chosen).to(self.supernet.bias, non_blocking=True)
+        controls, single = (
+            controls_of(route, chosen).to(self.supernet.bias, non_blocking=True),
+            is_single(route, chosen),
+        )
         # A graph keeps the kernels that were chosen at its capture, with or without TF32.
-        kind = images.shape, images.dtype, controls.requires_grad, float32_roundings()
+        kind = images.shape, images.dtype, controls.requires_grad, single, float32_roundings()
         if reason := self._obstacle(images, kind):
             if self.notice is None:
                 self.notice = f"The method runs eagerly, since it {reason}."
                 logging.getLogger(__name__).warning(self.notice)
             return None
         if kind not in self.recordings:
+            run = partial(self.run, self.twin, single=single)
             with self.recording(), torch.no_grad():
-                self.recordings[kind] = _Recording(self.twin, self.through, images, controls.requires_grad)
+                self.recordings[kind] = _Recording(self.twin, run, images, controls.requires_grad)
         used = [
             position
             for position, choice in enumerate(self.choices)
