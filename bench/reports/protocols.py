@@ -112,10 +112,10 @@ def _protocol(shared: Sections, run: Run) -> str:
 
 
 def _family(run: Run) -> str:
-    return protocol_of(run.kind, _without_rounding(_shared(run)), run.defaults, "")
+    return protocol_of(run.kind, without_rounding(_shared(run)), run.defaults, "")
 
 
-def _without_rounding(shared: Sections) -> Sections:
+def without_rounding(shared: Sections) -> Sections:
     train = {name: value for name, value in shared.get("train", {}).items() if name not in ROUNDING}
     return shared | {"train": train, "gpu": {}}
 

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from bench.reports import metrics
 from bench.reports.document import Code, Text
-from bench.reports.protocols import ROUNDING
+from bench.reports.protocols import without_rounding
 from bench.reports.records import Run, Runs
 from bench.reports.rows import group_runs, spell
 from bench.reports.view import View
@@ -29,8 +29,7 @@ def with_retrained(loaded: Runs) -> Runs:
 
 
 def _recipe(run: Run) -> object:
-    settings = run.comparable_settings
-    return settings | {"train": {key: each for key, each in settings["train"].items() if key not in ROUNDING}}
+    return without_rounding(run.comparable_settings)
 
 
 def _with_error(search: Run, retrainings: list[Run]) -> Run:

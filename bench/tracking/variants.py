@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from glob import glob
 from pathlib import Path
 
 from bench.files import digest
@@ -25,22 +26,23 @@ class Variant:
     varied: list[str]
 
 
-_runs: dict[Path, Run] = {}
-"""A folder's settings never change, so each is read once."""
+_runs: dict[Path, dict[str, Run]] = {}
+"""By output folder and name. A run's settings never change, so each is read once."""
 
 
 def variants_in(out: Path) -> Mapping[Path, Variant]:
     """By resolved folder, for the runs that enter a leaderboard or an ablation."""
-    folders = sorted(out.resolve().glob("*"))
-    for folder in folders:
-        if folder not in _runs and (record := find_record(folder)):
-            _runs[folder] = Run.model_construct(folder=folder, **dict(record))
-    return _variants(tuple(folder for folder in folders if folder in _runs))
+    known = _runs.setdefault(out := out.resolve(), {})
+    names = frozenset(glob("*", root_dir=out))  # noqa: PTH207 - this is asked once for each run, and paths are slow
+    for name in names - known.keys():
+        if record := find_record(out / name):
+            known[name] = Run.model_construct(folder=out / name, **dict(record))
+    return _variants(out, names.intersection(known))
 
 
 @lru_cache(maxsize=4)
-def _variants(folders: tuple[Path, ...]) -> dict[Path, Variant]:
-    runs = aligned([run for run in map(_runs.__getitem__, folders) if run.kind in COMPARED])
+def _variants(out: Path, names: frozenset[str]) -> dict[Path, Variant]:
+    runs = aligned([run for name in sorted(names) if (run := _runs[out][name]).kind in COMPARED])
     variants = {}
     for same_method in group_runs(runs, lambda run: [run.kind, run.experiment, run.method]):
         rows, varied = group_rows(same_method), varying_keys(same_method)
