@@ -68,7 +68,7 @@ class Method:
         self.parts: list[Part] = [sampler, *add_ons]
         self.clip = clip
         self.weights = list(context.supernet.parameters())
-        self.zeros = {weight: torch.zeros_like(weight) for weight in self.weights if coast}
+        self.zeros = [(weight, torch.zeros_like(weight)) for weight in self.weights if coast]
         self.optimizer = context.optimizer
         for add_on in add_ons:
             self.optimizer = add_on.wrap(self.optimizer)
@@ -122,12 +122,10 @@ class Method:
         return torch.stack(losses).mean(), routes
 
     def _fill_idle_gradients(self) -> None:
-        if idle := {
-            weight: zero for weight, zero in self.zeros.items() if weight.grad is None and weight.requires_grad
-        }:
+        if idle := [(weight, zero) for weight, zero in self.zeros if weight.grad is None and weight.requires_grad]:
             # An optimizer may have written to them.
-            torch._foreach_zero_(list(idle.values()))
-            for weight, zero in idle.items():
+            torch._foreach_zero_([zero for _, zero in idle])
+            for weight, zero in idle:
                 weight.grad = zero
 
     def pick(self, judge: Judge, search: Callable[[Judge], Path] | None = None) -> Path:

@@ -1,11 +1,11 @@
 """The form of the optimizer that suits a GPU."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from torch.optim import Optimizer
 
+from ogl.ahead import Ahead
 from ogl.optimizer import OGL
 from ogl.projection import plain_arithmetic
 from ogl.stacks import Stacks, is_stackable
@@ -25,12 +25,14 @@ class StackedOGL(OGL):
         super().__init__(optimizer, **given)
         units = [unit for unit in self._roster.current() if is_stackable(unit)]
         self._stacks = Stacks(units) if units else None
-        if self._stacks:
+        self._ahead: Ahead | None = None
+        if self._stacks and capture:
             with plain_arithmetic():
                 # With no gradient and no strength yet, the capture's trial runs change nothing.
-                self._correct = (
-                    capture(self._stacks.correct) if capture else partial(self._stacks.correct, may_wait=True)
-                )
+                decompose, self._correct = capture(self._stacks.decompose), capture(self._stacks.correct)
+                # A long chain of tiny kernels, which can run beside the next forward and backward pass.
+                self._ahead = Ahead(decompose, [self._stacks.energies, self._stacks.vectors])
+                self._ahead.start()
 
     def step(self, closure: Any = None) -> Any:
         if closure is not None:
@@ -41,7 +43,13 @@ class StackedOGL(OGL):
             self._stacks.read(self._strength())
         loss = super().step()
         with plain_arithmetic():
-            self._correct()
+            if self._ahead:
+                self._ahead.finish()
+                self._correct()
+                self._ahead.start()
+            else:
+                self._stacks.decompose(may_wait=True)
+                self._stacks.correct()
         return loss
 
     def _units(self) -> list[Unit]:
@@ -67,8 +75,13 @@ class StackedOGL(OGL):
         empty = super().state_dict()["ogl"]["units"]
         self._roster.refuse_foreign(state_dict["ogl"])
         units = list(state_dict["ogl"]["units"])
+        if self._ahead:
+            self._ahead.finish()
         for at, unit in enumerate(self._roster.current()):
             if self._stacks and unit in self._stacks.places:
                 self._stacks.load(unit, units[at]["space"])
                 units[at] = empty[at]
+        if self._ahead:
+            with plain_arithmetic():
+                self._ahead.start()
         super().load_state_dict(state_dict | {"ogl": state_dict["ogl"] | {"units": units}})

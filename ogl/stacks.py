@@ -6,6 +6,7 @@ are masks here, where `ogl.space` decides them one unit at a time.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, cast
 
 import torch
@@ -65,7 +66,7 @@ class _Stack:
 
 
 class Stacks:
-    """It takes the units' sketches over. Call `read` before the optimizer's step, and `correct` after it."""
+    """It takes the units' sketches over. A step is `decompose`, `read`, the optimizer's step, and `correct`."""
 
     def __init__(self, units: Sequence[Unit]) -> None:
         by_length = defaultdict(list)
@@ -86,24 +87,34 @@ class Stacks:
         )
         self.strength = first.new_zeros(())
         self.jacobi = Jacobi(max(stack.sketch.capacity for stack in self.stacks), first.device)
-        self.moved: list[Unit] = []
+        self.energies = first.new_zeros(len(units), self.jacobi.size, dtype=torch.float64)
+        self.vectors = self.energies.new_zeros(*self.energies.shape, self.jacobi.size)
+        self.parameters = [unit.parameters[0] for unit in self.places]
+        self.moved: list[bool] = []
+
+    def decompose(self, *, may_wait: bool = False) -> None:
+        """It reads only the sketches. Where it `may_wait`, one call of the library replaces a thousand products."""
+        grams = [stack.rows.bmm(stack.rows.mT) for stack in self.stacks]
+        padded = torch.cat([functional.pad(gram, (0, self.jacobi.size - gram.shape[1]) * 2) for gram in grams])
+        energies, vectors = (eigenpairs if may_wait else self.jacobi)(padded)
+        self.energies.copy_(energies)
+        self.vectors.copy_(vectors)
 
     def read(self, strength: float) -> None:
-        self.moved = [unit for unit in self.places if unit.has_gradient()]
+        gradients = [parameter.grad for parameter in self.parameters]
+        self.moved = [gradient is not None for gradient in gradients]
         self.strength.fill_(strength)
         self.flats[2].zero_()
         torch._foreach_copy_(self.starts, self.weights)
-        if self.moved:
-            targets = [view for view, unit in zip(self.gradients, self.places, strict=True) if unit.has_gradient()]
-            torch._foreach_copy_(targets, [unit.gradients()[0] for unit in self.moved])
+        if found := [
+            gradient.to_dense() if gradient.is_sparse else gradient for gradient in gradients if gradient is not None
+        ]:
+            torch._foreach_copy_(list(compress(self.gradients, self.moved)), found)
 
-    def correct(self, *, may_wait: bool = False) -> None:
-        """Where it `may_wait`, one call of the library replaces over a thousand small products."""
+    def correct(self) -> None:
         torch._foreach_copy_(self.nows, self.weights)
-        grams = [stack.rows.bmm(stack.rows.mT) for stack in self.stacks]
-        padded = torch.cat([functional.pad(gram, (0, self.jacobi.size - gram.shape[1]) * 2) for gram in grams])
-        counts = [len(gram) for gram in grams]
-        spectra = (each.split(counts) for each in (eigenpairs if may_wait else self.jacobi)(padded))
+        counts = [len(stack.units) for stack in self.stacks]
+        spectra = self.energies.split(counts), self.vectors.split(counts)
         sizes = [stack.gradient.square().sum(2) for stack in self.stacks]
         is_trusted = (torch.cat(sizes) < self.stacks[0].space.most_energy).all()
         for stack, size, energies, vectors in zip(self.stacks, sizes, *spectra, strict=True):
@@ -114,7 +125,7 @@ class Stacks:
 
     def figures(self) -> list[tuple[Unit, list[float]]]:
         listed = {stack: stack.figures.tolist() for stack in self.stacks}
-        return [(unit, listed[stack][at]) for unit in self.moved for stack, at in [self.places[unit]]]
+        return [(unit, listed[stack][at]) for unit, (stack, at) in compress(self.places.items(), self.moved)]
 
     def nbytes(self) -> int:
         return sum(stack.rows.nbytes for stack in self.stacks)

@@ -132,11 +132,17 @@ class Job(ABC):
                 self.verdict = proven(self.config.gpu, partial(self.new_trainer, trial, parts, in_turns=in_turns), loss)
 
     def new_trainer(
-        self, settings: TrainSettings, parts: Parts, gpu: GpuSettings | None = None, *, in_turns: bool = False
+        self,
+        settings: TrainSettings,
+        parts: Parts,
+        gpu: GpuSettings | None = None,
+        *,
+        in_turns: bool = False,
+        shallow: bool = False,
     ) -> Trainer:
         return Trainer(
             self.workload,
-            self.config.network,
+            self.config.network.model_copy(update={"cells": 1}) if shallow else self.config.network,
             settings,
             parts,
             self.spec.seed,

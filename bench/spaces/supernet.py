@@ -92,8 +92,8 @@ class Supernet(nn.Module, ABC):
         everywhere = nn.modules.module._global_forward_hooks, nn.modules.module._global_forward_pre_hooks
         wiring: list[object] = [*map(len, everywhere)]
         for module in self.modules():
-            replaced = [name for name, value in vars(module).items() if callable(value) and name != "replay"]
-            wiring += [type(module).forward, type(module), replaced]
+            functions = sum(map(callable, vars(module).values()))
+            wiring += [type(module).forward, type(module), functions - (module is self and callable(self.replay))]
             wiring += [len(module._forward_hooks), len(module._forward_pre_hooks)]
         return wiring
 

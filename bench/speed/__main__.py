@@ -27,6 +27,7 @@ def main(
     only: Annotated[
         list[str] | None, typer.Option(help=f"Time only this: full, {', '.join(DUELS)}. May be repeated.")
     ] = None,
+    starts: Annotated[bool, typer.Option(help="Measure start and memory, in a new process for each row.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Time our code beside plain baselines, interleaved, on the same architectures and with the same allocator."""
@@ -38,7 +39,7 @@ def main(
         raise typer.Exit(subprocess.run(command, env=worker_environment(threads), check=False).returncode)
     try:
         device = resolve_device(device)
-        result = race(device, threads, rounds, scoring_rounds) if "full" in names else {}
+        result = race(device, threads, rounds, scoring_rounds, starts=starts) if "full" in names else {}
         result["duels"] = {name: duel(name, device, rounds) for name in names if name in DUELS}
     except UserError as error:
         raise typer.BadParameter(str(error)) from None
@@ -67,8 +68,8 @@ def _table(result: dict[str, Any]) -> str:
             f"{step / row['floor_seconds']:.1f}",
             f"{row['space_seconds']:,.0f}" if scores else "",
             f"{baseline['space_seconds'] / row['space_seconds']:.1f}" if scores else "",
-            f"{row['start_seconds']:.1f}",
-            f"{row['peak_bytes'] / 1e6:.0f}",
+            f"{row['start_seconds']:.1f}" if "start_seconds" in row else "",
+            f"{row['peak_bytes'] / 1e6:.0f}" if "peak_bytes" in row else "",
         ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

@@ -43,13 +43,13 @@ def naswot(network: nn.Module, batch: Batches, images: int = 128) -> float:
     hooked(network, nn.ReLU, count)
     with torch.no_grad():
         network(batch(images).images)
-    return np.linalg.slogdet(torch.stack(kernels).sum(0).double().numpy())[1]
+    return np.linalg.slogdet(torch.stack(kernels).sum(0).double().cpu().numpy())[1]
 
 
 def jacov(network: nn.Module, batch: Batches, images: int = 64) -> float:
     x = batch(images).images.clone().requires_grad_()
     network(x)[1].sum().backward()
-    values = np.linalg.eigvals(np.corrcoef(cast(Tensor, x.grad).flatten(1).numpy())).real + 1e-5
+    values = np.linalg.eigvals(np.corrcoef(cast(Tensor, x.grad).flatten(1).cpu().numpy())).real + 1e-5
     return -np.sum(np.log(values) + 1 / values)
 
 
@@ -58,7 +58,7 @@ def zico(network: nn.Module, batch: Batches, images: int = 64) -> float:
     for number in range(2):
         network.zero_grad()
         nn.functional.cross_entropy(network(batch(images, number).images)[1], batch(images, number).labels).backward()
-        gradients.append([weight.grad.flatten().numpy().copy() for weight in layer_weights(network)])
+        gradients.append([weight.grad.flatten().cpu().numpy().copy() for weight in layer_weights(network)])
     layers = [np.array(layer) for layer in zip(*gradients, strict=True)]
     sums = [np.sum(np.abs(each).mean(0) / np.where(each.std(0) > 0, each.std(0), np.inf)) for each in layers]
     return sum(np.log(each) for each in sums if each)

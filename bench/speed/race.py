@@ -21,15 +21,17 @@ LARGEST = max(SPACE.all or (), key=partial(SPACE.size, shape=SPACE.shape))
 MATRIX_SIDE = {"cpu": 2048, "cuda": 8192}
 
 
-def race(device_name: str, threads: int, rounds: int, scoring_rounds: int) -> dict[str, Any]:
+def race(device_name: str, threads: int, rounds: int, scoring_rounds: int, *, starts: bool = True) -> dict[str, Any]:
     device = torch.device(device_name)
     precisions = list(dict.fromkeys(["fp32", native_precision(device_name)]))
     names = [f"{who} {precision}" for precision in precisions for who in ("xautodl", "ours")]
     names.append(f"ours+ogl {precisions[-1]}")
     if device.type == "cuda":
         names += [f"{name} gpu.fast" for name in names if name.startswith("ours")]
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        rows = dict(zip(names, fresh.map(partial(_cold_start, device=device, threads=threads), names), strict=True))
+    rows: dict[str, dict[str, float]] = {name: {} for name in names}
+    if starts:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
+            rows |= zip(names, fresh.map(partial(_cold_start, device=device, threads=threads), names), strict=True)
 
     torch.set_num_threads(threads)
     contestants = {name: build(name, device) for name in names}

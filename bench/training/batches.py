@@ -1,5 +1,7 @@
 """Images on the device, shuffled and augmented a whole batch at a time."""
 
+from collections import deque
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,9 @@ from torch import Tensor
 from bench.data.images import Images, Split
 from bench.training.randomness import stream
 from methods.contract import Batch
+
+AHEAD = 2048
+"""Images that a GPU augments at once, since its time goes with the number of calls."""
 
 
 class Pixels:
@@ -74,6 +79,7 @@ class Feed:
         self.drawn = 0
         self.order = np.empty(0, np.int64)
         self.moves = torch.empty(0)
+        self.ready: deque[Batch] = deque()
 
     @property
     def starts_epoch(self) -> bool:
@@ -93,14 +99,24 @@ class Feed:
                 moves[:, :2] = self.pixels.padding
             self.moves = torch.from_numpy(moves)
         self.drawn += 1
-        part = slice(step * self.batch_size, (step + 1) * self.batch_size)
-        batch = self.pixels.batch(self.order[part], self.moves[part])
+        if not self.ready:
+            self._prepare(step)
+        batch = self.ready.popleft()
         if self.cutout:
             _cut_out(batch.images, self.cutout, stream(self.seed, f"{self.purpose} cutout", self.drawn))
         return batch
+
+    def _prepare(self, step: int) -> None:
+        size = self.batch_size
+        count = 1 if self.pixels.bytes.is_cpu else min(max(1, AHEAD // size), self.steps_per_epoch - step)
+        part = slice(step * size, (step + count) * size)
+        images, labels, indices = self.pixels.batch(self.order[part], self.moves[part])
+        # Parts that share no version counter, so that a method may change one batch while another awaits its gradient.
+        self.ready.extend(map(Batch, images.unsafe_split(size), labels.unsafe_split(size), indices.reshape(-1, size)))
 
     def state_dict(self) -> dict[str, Tensor | int]:
         return {"drawn": self.drawn, "order": torch.from_numpy(self.order), "moves": self.moves}
 
     def load_state_dict(self, state: dict) -> None:
         self.drawn, self.order, self.moves = state["drawn"], state["order"].numpy(), state["moves"]
+        self.ready.clear()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -17,9 +17,16 @@ WARM_STEPS, TIMED_STEPS = 2, 5
 LEEWAY = 3
 """The fast path may be this many times as far from exact arithmetic as the plain one is, and `LEAST_ERROR` more."""
 LEAST_ERROR = 0.01
+MOST_ERROR = 0.5
+"""Whatever the plain path's error is. Gradients of zero would be 100% off."""
 
-NewTrainer = Callable[[GpuSettings], Trainer]
-"""Each has its own weights and batches, so the run's own are not touched."""
+
+class NewTrainer(Protocol):
+    """Each has its own weights and batches, so the run's own are not touched."""
+
+    def __call__(self, gpu: GpuSettings, *, shallow: bool = False) -> Trainer: ...
+
+
 Score = Callable[[Trainer, GpuSettings], float]
 """An architecture's validation loss."""
 
@@ -39,12 +46,12 @@ class _Showing(NamedTuple):
 def proven(wanted: GpuSettings, new_trainer: NewTrainer, score: Score) -> Verdict:
     """If only compiling fails, as it does without a compiler, the graph is still worth a trial."""
     plain, reasons = wanted.model_copy(update={"fast": False}), list[str]()
-    plain_showing = cache(lambda: _showing(new_trainer(plain), plain, score))
+    plain_showing = cache(lambda: _showing(new_trainer, plain, score))
     for gpu in dict.fromkeys([wanted, wanted.model_copy(update={"compile": False})]):
         try:
-            if (fast := new_trainer(gpu)).replay is None:
+            if new_trainer(gpu, shallow=True).replay is None:
                 return Verdict(plain)
-            reason = _objection(plain_showing(), _showing(fast, gpu, score), gpu)
+            reason = _objection(plain_showing(), _showing(new_trainer, gpu, score), gpu)
         except Exception as error:  # noqa: BLE001 - if the plain path is at fault, the run itself will say so
             cause = str(error).strip().partition("\n")[0]
             reason = f"raised {type(error).__name__}: {cause[:200]}"
@@ -55,7 +62,7 @@ def proven(wanted: GpuSettings, new_trainer: NewTrainer, score: Score) -> Verdic
 
 
 def _objection(plain: _Showing, fast: _Showing, gpu: GpuSettings) -> str | None:
-    if not fast.error <= LEEWAY * plain.error + LEAST_ERROR:
+    if not fast.error <= min(LEEWAY * plain.error + LEAST_ERROR, MOST_ERROR):
         return f"had gradients that were {fast.error:.1%} off, where the plain path's were {plain.error:.1%}"
     if not abs(fast.loss - plain.loss) <= LEAST_ERROR * plain.loss:
         return f"scored a loss of {fast.loss:.4g}, where the plain path scored {plain.loss:.4g}"
@@ -65,8 +72,10 @@ def _objection(plain: _Showing, fast: _Showing, gpu: GpuSettings) -> str | None:
     return None
 
 
-def _showing(trainer: Trainer, gpu: GpuSettings, score: Score) -> _Showing:
-    found, exact = _gradient(trainer, exact=False), _gradient(trainer, exact=True)
+def _showing(new_trainer: NewTrainer, gpu: GpuSettings, score: Score) -> _Showing:
+    # Through 15 untrained cells, the rounding of bf16 alone can turn a gradient by more than any fault would.
+    shallow, trainer = new_trainer(gpu, shallow=True), new_trainer(gpu)
+    found, exact = _gradient(shallow, exact=False), _gradient(shallow, exact=True)
     error, loss = ((found - exact).norm() / exact.norm()).item(), score(trainer, gpu)
     for count in (WARM_STEPS, TIMED_STEPS):
         start = perf_counter()

@@ -19,6 +19,7 @@ from bench.spaces.supernet import Supernet
 from bench.training import randomness
 from bench.training.batches import Feed, Pixels
 from bench.training.settings import EAGER, GpuSettings, NetworkSettings, TrainSettings
+from bench.training.sgd import LeanSGD
 from methods.contract import Context, Judge, Part, Route, Sampler
 from methods.errors import DivergedError
 from methods.method import Method, ignores_routes, section_of
@@ -86,7 +87,7 @@ class Trainer:
         if gpu.fast:
             self.supernet.speed_up(compiled=gpu.compile, recording=compiling)
         self.replay = self.supernet.replay
-        self.optimizer = torch.optim.SGD(
+        self.optimizer = LeanSGD(
             [{"params": self.supernet.parameters(), "initial_lr": settings.lr}],
             lr=settings.lr,
             momentum=settings.momentum,
@@ -122,7 +123,7 @@ class Trainer:
             self.context.takes_one_hot = settings.idle == "coast" and all(ignores_routes(part) for part, _ in parts[1:])
 
     def reset_momentum(self) -> None:
-        """Zero buffers give the same steps as none, and the fused kernel needs one for every weight."""
+        """Zero buffers give the same steps as none, and add-ons may read them before the first step."""
         for weight in self.supernet.parameters():
             self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
 
@@ -136,7 +137,9 @@ class Trainer:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         batch = self.feed.next(self.method.sampler.order_images() if self.feed.starts_epoch else None)
-        loss, routes = self.method.train_step(batch)
+        # Handing a GPU's backward pass to another thread costs more than replaying it.
+        with torch.autograd.set_multithreading_enabled(False):
+            loss, routes = self.method.train_step(batch)
         self.losses.append(loss)
         # A GPU is not made to wait at every step: its losses are checked when they are logged.
         if loss.is_cpu:

@@ -135,7 +135,7 @@ def test_no_step_waits_for_the_card(counted_steps, method, gpu):
 @pytest.mark.parametrize("method", ["randomnas", "randomnas+ogl"])
 def test_a_replayed_step_dispatches_at_most_sixty_operators(counted_steps, method, idle):
     for counts in counted_steps(method, FAST, idle=idle):
-        assert counts["kernel", "replay"] == 2 + method.endswith("ogl")
+        assert counts["kernel", "replay"] == 2 + 2 * method.endswith("ogl")
         assert counts.total() <= 60
         assert "sync" not in {kind for kind, _ in counts}
 

@@ -13,7 +13,7 @@ from tests.spaces.default import cell_supernet
 
 FAST = GpuSettings(fast=True, compile=False)
 FILLING = [(2,) * 6, (4,) * 6, (3,) * 6, (3, 3, 3, 4, 4, 4), (3, 4, 2, 4, 3, 4)]
-"""The first three leave every branch of the first cell in memory."""
+"""Those that hold the most nodes and branches at a time."""
 with torch.device("meta"):
     SUPERNET = cell_supernet(16, 2, 10)
 
@@ -35,16 +35,16 @@ def test_the_counter_sees_tensors_come_and_go_and_counts_a_view_once():
 @pytest.mark.parametrize(
     ("dtype", "recalibrated"), [(torch.bfloat16, False), (torch.float32, False), (torch.float32, True)], ids=str
 )
-def test_fast_scoring_of_the_full_experiment_holds_under_a_gibibyte(dtype, recalibrated):
+def test_fast_scoring_of_the_full_experiment_holds_under_two_gibibytes(dtype, recalibrated):
     calibration = batch(1024, dtype).images if recalibrated else None
     with PeakMemory() as peak:
         scorer = Scorer(SUPERNET, [batch(256, dtype)] * 20, calibration, FAST)
         list(scorer.each(FILLING, probe=False))
-    assert len(scorer.evaluator.inputs) <= 10 and peak.bytes < 2**30
+    assert len(scorer.evaluator.inputs) <= 2 and peak.bytes < 2**31
 
 
 @given(st.integers(4, 1200), st.integers(1, 40), st.sampled_from([torch.bfloat16, torch.float32]))
-def test_no_stack_of_several_batches_has_an_activation_above_32_mebibytes(size, count, dtype):
+def test_no_stack_of_several_batches_has_an_activation_above_160_mebibytes(size, count, dtype):
     stacks = [images for images, _ in Scorer(SUPERNET, [batch(size, dtype)] * count, gpu=FAST).evaluator.inputs]
     assert sum(map(len, stacks)) == size * count
-    assert all(len(stack) == size or len(stack) * 16 * 32 * 32 * dtype.itemsize <= 2**25 for stack in stacks)
+    assert all(len(stack) == size or len(stack) * 16 * 32 * 32 * dtype.itemsize <= 160 * 2**20 for stack in stacks)

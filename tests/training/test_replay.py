@@ -2,8 +2,11 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bench.devices.hardware import compile_for_each_shape, make_repeatable
 from bench.spaces.nb201.replay import MOST_RECORDINGS
@@ -64,6 +67,8 @@ def test_one_steps_gradients_agree_in_lower_precision(device, dtype, tolerance):
     exact, fast = pair(device=device)[0], pair(device=device, dtype=dtype)[1]
     exact.supernet.load_state_dict(fast.supernet.state_dict())
     expected, found = (flat(each for each in gradients(trainer, CELL) if each is not None) for trainer in (exact, fast))
+    if device == "cuda":
+        tolerance = max(tolerance, 0.05)  # cuDNN rounds float32 to TF32.
     assert 0 < (found - expected).norm() < tolerance * expected.norm()
 
 
@@ -74,6 +79,13 @@ def test_one_recording_serves_all_paths_and_unused_weights_get_no_gradient(devic
         expected, found = ([each is None for each in gradients(trainer, cell)] for trainer in (plain, fast))
         assert found == expected and any(found)
     assert len(fast.replay.recordings) == 1
+
+
+@given(st.tuples(*[st.integers(0, 4)] * 6), st.integers(0, 2**32))
+def test_merged_convolutions_give_a_sample_the_gradients_of_its_gates_even_where_they_are_closed(chosen, seed):
+    gates = torch.tensor(np.random.default_rng(seed).choice([0, 0.3, 1.2], (6, 5)), requires_grad=True)
+    slopes = [torch.autograd.grad(each.context.loss(each.feed.next(), gates, chosen), gates) for each in pair()]
+    torch.testing.assert_close(*slopes)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -88,14 +100,16 @@ def test_passes_may_overlap_and_be_differentiated_twice(device):
     torch.testing.assert_close(*map(curvature, pair(device=device)))
 
 
-def test_a_resumed_run_replays_the_loaded_weights():
-    whole, resumed = (trainer_for("randomnas", colour_workload(), gpu=FAST) for _ in range(2))
-    for trainer, steps in ((whole, 3), (resumed, 1)):
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_resumed_run_replays_the_loaded_weights_and_spaces(device):
+    whole, resumed = (trainer_for("randomnas+ogl", colour_workload(device), gpu=FAST) for _ in range(2))
+    for trainer, steps in ((whole, 9), (resumed, 1)):
         for _ in range(steps):
             trainer.step()
     resumed.load_state_dict(copy.deepcopy(whole.state_dict()))
     whole.step(), resumed.step()
-    assert flat(resumed.supernet.parameters()).equal(flat(whole.supernet.parameters()))
+    found, expected = (flat(each.supernet.parameters()) for each in (resumed, whole))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0 if device == "cpu" else 1e-12)
     assert not resumed.notices()
 
 
@@ -145,10 +159,10 @@ def test_the_compiled_cell_gives_the_plain_gradients(device, monkeypatch):
 
 
 @needs_gpu
-@pytest.mark.parametrize("method", ["randomnas", "fairnas"])
+@pytest.mark.parametrize("method", ["randomnas", "fairnas", "gdas+ogl"])
 def test_a_step_never_waits_for_the_gpu(method):
-    trainer = trainer_for(method, colour_workload("cuda", torch.bfloat16), gpu=FAST)
-    gradients(trainer, CELL)
+    trainer = trainer_for(method, colour_workload("cuda", torch.bfloat16), gpu=FAST, idle="coast")
+    trainer.step()
     torch.cuda.set_sync_debug_mode("error")
     try:
         for _ in range(15):

@@ -18,8 +18,8 @@ from bench.spaces.supernet import Evaluator, Outputs
 if TYPE_CHECKING:
     from bench.spaces.nb201.supernet import CellSupernet
 
-STACK_BYTES = 2**25
-"""The most in an activation of stacked batches. Scoring holds up to about 28 of them, 18 as the first cell's branches.
+STACK_BYTES = 160 * 2**20
+"""The most in an activation of stacked batches: in bf16, that of all the images that `full` scores.
 
 It does not follow the free memory, since another size of stack rounds differently.
 """
@@ -39,6 +39,8 @@ class SharingEvaluator(Evaluator):
     ) -> None:
         super().__init__(supernet, batches, calibration)
         self.inputs: list[tuple[Tensor, Norm]] = [(images, batch_norm) for images in batches]
+        self.shares_branches = not stacked
+        """The first cell's branches would triple the memory of a stack, and save a GPU little."""
         if stacked:
             self.inputs = list(_stacks(batches, supernet.shape.channels, compiled))
 
@@ -61,7 +63,7 @@ class SharingEvaluator(Evaluator):
         return (self._recalibrated(block, images, norms) for images, _ in self.inputs)
 
     def _shared(self, block: Sequence[Architecture], images: Tensor, run: Pass) -> list[Tensor]:
-        stem, known = self.supernet.stem(images, run), Branches()
+        stem, known = self.supernet.stem(images, run), Branches() if self.shares_branches else None
         return [self.supernet.features(stem, cell, run, known=known) for cell in block]
 
     def _recalibrated(self, block: Sequence[Architecture], images: Tensor, norms: list[Recalibration]) -> list[Tensor]:
