@@ -39,6 +39,13 @@ def oglbench(monkeypatch, capsys, tmp_path):
     return call
 
 
+def test_a_run_on_the_tuning_fifth_ends_with_its_trials(oglbench, in_process, tmp_path):
+    code, printed, _ = oglbench(*ONE_RUN, "--set=evaluation.split=tuning")
+    (record,) = (json.loads(file.read_text()) for file in tmp_path.glob("runs/demo/*/result.json"))
+    assert code == 0 and f"{record['metrics']['valid_kendall_tau']:.3f}" in printed
+    assert [file.name for file in tmp_path.glob("runs/demo/*.md")] == ["effects.md"]
+
+
 def test_a_nan_fails_its_run_and_the_others_reach_the_leaderboard(tmp_path):
     (tmp_path / "poison.py").write_text(POISON)
     arguments = ["run", "demo", "--methods=randomnas+poison.py:Poison,randomnas", "--seeds=0", "--no-mlflow", "--json"]

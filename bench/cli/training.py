@@ -87,9 +87,13 @@ def _compare(
     as_json: bool,
 ) -> None:
     from bench.commands import run_experiment
+    from bench.reports.effects import effects_document
     from bench.reports.publish import report_document, summarise
 
     results, verdicts = run_experiment(experiment, options, kind, within, max_seeds)
     fields = {"within": verdicts} if verdicts else {}
     out = options.out
-    conclude(results, options, as_json, lambda: summarise(report_document([out]), out, remember=True), **fields)
+    # Trials on the tuning fifth never enter a leaderboard.
+    are_trials = all(result.config.get("evaluation", {}).get("split") == "tuning" for result in results)
+    document = effects_document if are_trials else report_document
+    conclude(results, options, as_json, lambda: summarise(document([out]), out, remember=True), **fields)
