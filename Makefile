@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Ray, which the tests need, has no build for a newer Python than that of .python-version.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 # An index with another build of PyTorch, such as $(CPU_INDEX).
 TORCH_INDEX ?=
 CPU_INDEX := https://download.pytorch.org/whl/cpu
@@ -66,7 +67,7 @@ lock: .venv/installed-dev
 	@if ! $(BIN)/python -c 'import pip; $(NEW_ENOUGH)' 2> /dev/null; then \
 		if ! $(PYTHON) -c '$(NEW_ENOUGH)'; then \
 			echo "Python $(OLDEST_PYTHON) or newer is needed, and '$(PYTHON) --version' says: $$($(PYTHON) --version 2>&1)" >&2; \
-			echo "Name another one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+			echo "Name another one, as in: make $(MAKECMDGOALS) PYTHON=python$(OLDEST_PYTHON)" >&2; \
 			exit 1; \
 		fi; \
 		echo "Making a new .venv with $(PYTHON)."; \

@@ -31,7 +31,7 @@ def best_of(paths: Sequence[Path], judge: Judge) -> Path:
 def best_of_random(count: int, space: SearchSpace, judge: Judge, rng: np.random.Generator) -> Path:
     if judge.candidates is None:
         return best_of([space.sample(rng) for _ in range(count)], judge)
-    return best_of([judge.candidates[at] for at in rng.permutation(len(judge.candidates))[:count]], judge)
+    return best_of([judge.candidates[at] for at in rng.permutation(len(judge.candidates))[:count].tolist()], judge)
 
 
 def climb(starts: Sequence[Path], space: SearchSpace, judge: Judge) -> Path:

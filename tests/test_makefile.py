@@ -26,7 +26,7 @@ elif arguments[1] == "venv":
     os.makedirs(".venv/bin", exist_ok=True)
     if not os.path.exists(".venv/bin/python"):  # as the real one, it keeps an interpreter that is there
         os.symlink(os.path.abspath(__file__), ".venv/bin/python")
-elif sys.version_info < (3, 11, 4) or os.path.exists(".venv/no-pip"):
+elif sys.version_info < (3, 14, 0) or os.path.exists(".venv/no-pip"):
     sys.exit("pip failed")
 else:
     print("pip ran:", *arguments[2:])
@@ -39,9 +39,9 @@ else:
 def demo(tmp_path):
     if not shutil.which("make"):
         pytest.skip("needs make")
-    for name in ("Makefile", "pyproject.toml", "requirements.lock"):
+    for name in ("Makefile", "pyproject.toml", "requirements.lock", ".python-version"):
         shutil.copy(ROOT / name, tmp_path)
-    for name, version in {"old": (3, 10, 13), "nearly": (3, 11, 3), "new": (3, 11, 4)}.items():
+    for name, version in {"old": (3, 10, 13), "nearly": (3, 13, 9), "new": (3, 14, 0)}.items():
         (tmp_path / name).write_text(PYTHON.format(executable=sys.executable, version=version))
         (tmp_path / name).chmod(0o755)
 
@@ -52,11 +52,11 @@ def demo(tmp_path):
     return run
 
 
-@pytest.mark.parametrize(("python", "found"), [("old", "3.10.13"), ("nearly", "3.11.3"), ("absent", "absent")])
+@pytest.mark.parametrize(("python", "found"), [("old", "3.10.13"), ("nearly", "3.13.9"), ("absent", "absent")])
 def test_an_old_python_is_named_and_a_newer_one_then_works(demo, tmp_path, python, found):
     first = demo(python)
     assert first.returncode and not (tmp_path / ".venv").exists()
-    assert all(text in first.stderr for text in ("Python 3.11.4 or newer", found, "make demo PYTHON="))
+    assert all(text in first.stderr for text in ("Python 3.14 or newer", found, "make demo PYTHON="))
     assert "oglbench ran: run demo" in demo("new").stdout
 
 

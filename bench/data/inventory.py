@@ -45,7 +45,7 @@ def status() -> dict[str, Holding]:
 
 
 def architecture_count(table: Table) -> int:
-    return int(np.isfinite(list(table.test.values())).any(axis=0).sum())
+    return int(np.isfinite(np.stack(list(table.test.values()))).any(axis=0).sum())
 
 
 def _load(item: str) -> Holding:

@@ -75,7 +75,7 @@ def _require_same(network: nn.Module, images: Tensor, scored: Tensor, run: Finis
 
 
 def _save(network: nn.Module, shape: Shape, out: Path, about: dict[str, Any]) -> None:
-    network = network.float().to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    network = network.float().to(memory_format=torch.contiguous_format).eval()
     images = torch.zeros(2, shape.image_channels, shape.height, shape.width)
     try:
         program = torch.export.export(network, (images,), dynamic_shapes=({0: torch.export.Dim("batch")},))

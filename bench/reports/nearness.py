@@ -38,7 +38,7 @@ class Candidates:
             return None
         for rank in (*ranks, self._samplers.differ_from(str(row.sampler_code))):
             left = left[rank[left] == rank[left].min()]
-        return self.rows[left[0]]
+        return self.rows[int(left[0])]
 
 
 class _Values:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeVar
 
 from scipy.special import stdtr, stdtrit
 
@@ -19,7 +18,6 @@ over the degrees of freedom, which by simulation is the least that restores 95%.
 ROUNDING = 1e-9
 
 BySeed = Mapping[int, float]
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -104,7 +102,7 @@ def difference(first: BySeed, second: BySeed, *, paired: bool, stopped: bool = F
     return Estimate(mean, math.sqrt(variance), degrees, count, stopped)
 
 
-def survivors(differences: Mapping[Key, Estimate | None]) -> set[Key]:
+def survivors[Key](differences: Mapping[Key, Estimate | None]) -> set[Key]:
     """Those that differ from zero after Holm's correction for all that can be tested."""
     tested = {
         key: each.p_value for key, each in differences.items() if each and each.count >= FEWEST_SEEDS_FOR_A_VERDICT

@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from methods.errors import UserError
 
 CONNECT_SECONDS, ANSWER_SECONDS = 5, 180
-Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Cluster:
         ]
         return [node for node in nodes if node.cpus and (device == "cpu" or node.gpus)]
 
-    def ask(self, device: str, question: Callable[..., Answer], *arguments: Any) -> dict[Node, Answer]:
+    def ask[Answer](self, device: str, question: Callable[..., Answer], *arguments: Any) -> dict[Node, Answer]:
         """Each node's answer. A question takes no resources, so a busy cluster answers too."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 

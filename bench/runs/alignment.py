@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from bench.files import digest
 from bench.runs.record import Record
 from bench.runs.settings import PLACES, SHARED_SECTIONS
 
-Stored = TypeVar("Stored", bound=Record)
 
-
-def aligned(records: Sequence[Stored]) -> list[Stored]:
+def aligned[Stored: Record](records: Sequence[Stored]) -> list[Stored]:
     """Each gets the defaults of the settings that it lacks, and equal images and tables get one place.
 
     A record of the first release also gets the code of the later records that computed the same, if they agree on it.

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from bench.spaces.space import Architecture, Choose, Shape, Space
+from bench.spaces.strided import subsample_first
 from bench.spaces.supernet import Supernet
 from methods.contract import Route, Watcher
 
@@ -62,8 +63,9 @@ class ModularSupernet(Supernet):
             self.network = (build or space.build)(self._choose, shape)
         if not isinstance(self.network, nn.Module):
             raise TypeError(f"build() must return an nn.Module, not {type(self.network).__name__}")
+        subsample_first(self.network)
         if space.channels_last:
-            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.network.to(memory_format=torch.channels_last)
         self._share_weights()
         self.convolutions = {each.weight: each for each in self.network.modules() if isinstance(each, nn.Conv2d)}
         for layer in self.network.modules():
