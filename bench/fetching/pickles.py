@@ -3,6 +3,7 @@
 import codecs
 import pickle
 import warnings
+import zipfile
 from collections import OrderedDict
 from typing import IO, Any
 
@@ -22,6 +23,7 @@ ALLOWED: dict[str, Any] = {
     for module, name in ((multiarray, "scalar"), (multiarray, "_reconstruct"), (numeric, "_frombuffer"))
 }
 """Containers and NumPy values, under the names that old and new versions write."""
+_TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 
 
 class _DataUnpickler(pickle.Unpickler):
@@ -39,3 +41,19 @@ def load_plain_data(file: IO[bytes]) -> Any:
             return _DataUnpickler(file, encoding="latin1").load()
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise ValueError(str(error) or type(error).__name__) from error
+
+
+def load_saved_by_torch(file: IO[bytes]) -> Any:
+    """Plain data from `torch.save`. `torch.load` reads the format of before PyTorch 1.6 only without restrictions."""
+    is_archive = file.read(2) == b"PK"
+    file.seek(0)
+    if is_archive:
+        with (
+            zipfile.ZipFile(file) as archive,
+            archive.open(f"{archive.namelist()[0].partition('/')[0]}/data.pkl") as inner,
+        ):
+            return load_plain_data(inner)
+    if load_plain_data(file) != _TORCH_MAGIC:
+        raise ValueError("it is no PyTorch file")
+    _version, _platform, document = (load_plain_data(file) for _ in range(3))
+    return document

@@ -186,9 +186,10 @@ def test_other_things_are_refused_by_cause(tmp_path):
     folder = write_folder(tmp_path, [{"90": {}}])
     with pytest.raises(UserError, match=r"000000\.pickle\.pbz2 in .* lacks the entry '200'"):
         import_table(folder)
-    torch.save({"weights": torch.ones(2)}, tmp_path / "model.pth")
-    with pytest.raises(UserError, match="lacks the entry 'arch2infos'"):
-        import_table(tmp_path / "model.pth")
+    for weights, cause in (([1.0], "lacks the entry 'arch2infos'"), (torch.ones(2), "only plain data")):
+        torch.save({"weights": weights}, tmp_path / "model.pth")
+        with pytest.raises(UserError, match=cause):
+            import_table(tmp_path / "model.pth")
 
 
 def test_the_command_reports_a_partial_import(tmp_path):

@@ -1,23 +1,20 @@
 """Turning the official NAS-Bench-201 and NATS-Bench files into a small table, once."""
 
 import bz2
-import io
-import pickle
 import re
-import struct
 import tarfile
+import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import IO, Any
 
-import numpy as np
 import psutil
 from rich.progress import Progress
 
 from bench.fetching.downloads import ARCHIVE_ERRORS
 from bench.fetching.folder import writing_to_data_folder
-from bench.fetching.pickles import ALLOWED, load_plain_data
+from bench.fetching.pickles import load_plain_data, load_saved_by_torch
 from bench.fetching.progress import byte_progress
 from bench.spaces.nb201 import architecture
 from bench.spaces.nb201.architecture import Architecture
@@ -121,28 +118,18 @@ def _announce_memory(source: Path, progress: Progress, ignore_memory: bool) -> N
 
 
 def _pth_rows(source: Path, progress: Progress) -> Iterator[Row]:
-    import torch
     from nas_201_api import ArchResults
 
     def mean_accuracy(record: dict[str, Any], run: str, images: str) -> float:
         # Record by record, since NASBench201API would copy them all.
         return ArchResults.create_from_state_dict(record).get_metrics(run, images, is_random=False)["accuracy"]
 
-    allowed: list[Any] = [(value, name) for name, value in ALLOWED.items()]
-    allowed += [type(np.dtype(scalar)) for scalar in (np.float64, np.float32, np.int64, np.int32)]
     try:
-        with (
-            progress.open(source, "rb", description=f"Importing {source.name}") as stream,
-            torch.serialization.safe_globals(allowed),
-        ):
-            buffered = io.BufferedReader(stream, 2**20)  # type: ignore[type-var]  # torch reads byte by byte
-            document = torch.load(buffered, map_location="cpu", weights_only=True)
+        with progress.open(source, "rb", description=f"Importing {source.name}") as stream:
+            document = load_saved_by_torch(stream)
         for records in document["arch2infos"].values():
             yield _row(records["full"], mean_accuracy)
-    except pickle.UnpicklingError as error:
-        # torch's own text advises turning the protection off.
-        raise _unusable(str(source), ValueError("it holds more than plain data, or is no PyTorch file")) from error
-    except (OSError, EOFError, RuntimeError, struct.error, *_MALFORMED) as error:
+    except (OSError, zipfile.BadZipFile, *ARCHIVE_ERRORS, *_MALFORMED) as error:
         raise _unusable(str(source), error) from error
 
 
