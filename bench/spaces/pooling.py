@@ -14,6 +14,9 @@ from torch.nn import functional
 def mean_pool(x: Tensor, stride: int = 1) -> Tensor:
     if torch.compiler.is_compiling():
         return (_BoxSum.apply(x) / _box_sum(x.new_ones(x.shape[2:])))[..., ::stride, ::stride]
+    if x.is_cpu and x.dtype == torch.float64:
+        # oneDNN has no float64, and PyTorch's own convolution would take the channels one at a time.
+        return functional.avg_pool2d(x, 3, stride, 1, count_include_pad=False)
     ones, counts = _constants(x.shape[1:], stride, x.dtype, x.device)
     return torch.conv2d(x, ones, None, stride, 1, 1, len(ones)).div_(counts)
 
