@@ -44,6 +44,7 @@ keep:
 
 results: .venv/installed
 	$(call report,forgetting,results/forgetting)
+	$(call report,forgetting-choice,results/forgetting-choice --effects)
 	$(call report,frontier,results/frontier --baseline weighted+muon+exhaustive)
 	$(call report,guard-choice,results/guard-choice)
 	$(call report,macro,results/macro)
