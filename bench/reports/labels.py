@@ -8,6 +8,8 @@ from typing import Any
 from bench.files import digest
 from bench.reports.caveats import marked
 from bench.reports.rows import PRECISION, Row, brief, spell
+from bench.runs import first_release
+from bench.runs.settings import SHARED_SECTIONS
 from methods.errors import UserError
 
 MOST_KEYS_IN_EVERY_LABEL = 3
@@ -55,6 +57,7 @@ def label_rows(
     for row, settings_digest in twins.items():
         row.unmarked += f" (code {row.code})" if row.has_other_code else f" ({settings_digest[:6]})"
     _name(rows)
+    usual = _changed(rows) | usual
     return sorted(f"{key}={value}{preset and f' in {preset}'}" for (key, preset), value in usual.items() if value)
 
 
@@ -141,6 +144,19 @@ def _usual(
         elif len(set(values)) > 1:
             usual[key, preset] = spell(defaults[key]) if key in defaults and not preset else _majority(values)
     return usual
+
+
+def _changed(rows: Sequence[Row]) -> dict[tuple[str, str], str | None]:
+    """The settings of parts that are not at their defaults. A label leaves them out if all rows agree on them."""
+    changed: dict[tuple[str, str], str | None] = {}
+    for row in rows:
+        for key, value in row.settings.items():
+            section, _, name = key.partition(".")
+            group = _peer_group(row, key)
+            default = first_release.PART_SETTINGS.get(group[1] or section, {}).get(name, value)
+            if section not in SHARED_SECTIONS and row.runs[0].defaults.get(key, default) != value:
+                changed[group] = row.spelled[key]
+    return changed
 
 
 def _majority(values: Sequence[str]) -> str | None:

@@ -237,3 +237,13 @@ def test_the_accuracy_matrix_and_the_orders(tmp_path):
     assert ["randomnas", "A", "**50.50 ± 6.35**", "10.00 ± 0.00", "10.00 ± 0.00", ""] in lines
     assert ["randomnas+ogl", "C", "40.00", "55.00", "**52.00**", "B C A"] in lines
     assert ["*trained alone*", "", "70.00 ± 0.00", "60.00 ± 0.00", "60.00 ± 0.00", "A B=C"] in lines
+
+
+@pytest.mark.parametrize(
+    ("method", "scope", "note"),
+    [("ogl", "all", "ogl.scope=all"), ("ogl", "operations", None), ("ogl-guard", "operations", "in ogl-guard")],
+)
+def test_a_changed_setting_is_named_even_if_no_other_row_has_another_value(tmp_path, method, scope, note):
+    changed = results(f"randomnas+{method}", [0.3, 0.4], settings={"ogl.scope": scope})
+    text = markdown(tmp_path, [*results("randomnas", [0.1, 0.2]), *changed])
+    assert note in text if note else "ogl.scope" not in text
