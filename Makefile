@@ -47,6 +47,7 @@ results: .venv/installed
 	$(call report,forgetting-choice,results/forgetting-choice --effects)
 	$(call report,frontier,results/frontier --baseline weighted+muon+exhaustive)
 	$(call report,guard-choice,results/guard-choice)
+	$(call report,guard-controls,results/guard-controls)
 	$(call report,macro,results/macro)
 	$(call report,ogl,results/quick/randomnas-* results/quick/gdas-* results/quick/*+ogl-*)
 	$(call report,projection-forgetting,results/projection-forgetting --effects)

@@ -45,6 +45,10 @@ def label_rows(
         for row in rows
     ]
     usual = _usual(spelled, defaults or {}, varied if len(varied) <= MOST_KEYS_IN_EVERY_LABEL else ())
+    own = _defaults_of_parts(rows)
+    if any(row.published_seeds for row in rows):
+        # A published method keeps its plain name, whichever variants of it join.
+        usual |= {group: own[group] for group in usual.keys() & own.keys()}
     for row, settings in zip(rows, spelled, strict=True):
         shown = [key for (key, preset), value in settings.items() if usual.get((key, preset), value) != value]
         row.unmarked = " ".join([row.method, *(f"{key}={brief(row.settings[key])}" for key in shown)])
@@ -57,7 +61,10 @@ def label_rows(
     for row, settings_digest in twins.items():
         row.unmarked += f" (code {row.code})" if row.has_other_code else f" ({settings_digest[:6]})"
     _name(rows)
-    usual = _changed(rows) | usual
+    # A label leaves out a changed setting on which all rows agree.
+    usual = {
+        group: value for each in spelled for group, value in each.items() if own.get(group, value) != value
+    } | usual
     return sorted(f"{key}={value}{preset and f' in {preset}'}" for (key, preset), value in usual.items() if value)
 
 
@@ -146,17 +153,16 @@ def _usual(
     return usual
 
 
-def _changed(rows: Sequence[Row]) -> dict[tuple[str, str], str | None]:
-    """The settings of parts that are not at their defaults. A label leaves them out if all rows agree on them."""
-    changed: dict[tuple[str, str], str | None] = {}
+def _defaults_of_parts(rows: Sequence[Row]) -> dict[tuple[str, str], str]:
+    """As far as they are known without loading the parts."""
+    found = {}
     for row in rows:
-        for key, value in row.settings.items():
-            section, _, name = key.partition(".")
-            group = _peer_group(row, key)
-            default = first_release.PART_SETTINGS.get(group[1] or section, {}).get(name, value)
-            if section not in SHARED_SECTIONS and row.runs[0].defaults.get(key, default) != value:
-                changed[group] = row.spelled[key]
-    return changed
+        for key in row.settings:
+            (section, _, name), group = key.partition("."), _peer_group(row, key)
+            first = first_release.PART_SETTINGS.get(group[1] or section, {})
+            if section not in SHARED_SECTIONS and (name in first or key in row.runs[0].defaults):
+                found[group] = spell(row.runs[0].defaults.get(key, first.get(name)))
+    return found
 
 
 def _majority(values: Sequence[str]) -> str | None:
