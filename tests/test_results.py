@@ -121,7 +121,9 @@ def test_each_interval_in_the_readme_and_the_results_page_stands_in_a_published_
         assert [figure for figure in quoted if figure not in published] == []
 
 
-@pytest.mark.parametrize("names", [("guard-choice", "forgetting"), ("forgetting-choice", "forgetting"), ("tuning", "tuned")])
+@pytest.mark.parametrize(
+    "names", [("guard-choice", "forgetting"), ("forgetting-choice", "forgetting"), ("tuning", "tuned")]
+)
 def test_settings_were_chosen_on_other_seeds_than_they_are_reported_on(names):
     chosen_on, reported_on = ({run["seed"] for run in records(name)} for name in names)
     assert chosen_on and reported_on and not chosen_on & reported_on
