@@ -38,10 +38,13 @@ def read_listed(path: Path, space: Space) -> list[Architecture]:
 
 
 def require_scorable(listed: list[Architecture], split: str, dataset: str, table: Table | None) -> None:
-    if split == "tuning":
-        raise UserError("Tuning scores the tuning fifth, and no list. Set evaluation.architectures to a number.")
     if table is None:
         return
+    if split == "tuning" and (outside := [cell for cell in listed if not table.is_for_tuning(cell)]):
+        raise UserError(
+            f"{len(outside):,} of the {len(listed):,} listed architectures are outside the tuning fifth, such as "
+            f"{table.space.format(outside[0])}. Leave them out, or change evaluation.split."
+        )
     known = set(table.known(dataset))
     if lacking := [cell for cell in listed if cell not in known]:
         raise UserError(
