@@ -103,6 +103,9 @@ def score(
     missing_last: Annotated[
         bool, typer.Option("--missing-last", help="Rank cells whose score is blank or NaN last, and do not stop.")
     ] = False,
+    only: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Measure only these architectures, one on each line.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure anyone's predictions against the ground truth, beside the reference rows."""
@@ -112,7 +115,7 @@ def score(
     from bench.spaces.registry import load_space
 
     reading = Reading(dataset, encoding, arch_column, score_column, missing_last, load_space(space))
-    assessment = assess(file, reading, table)
+    assessment = assess(file, reading, table, only)
     if as_json:
         typer.echo(json.dumps(assessment.summary(), indent=1, allow_nan=False))
     else:

@@ -1,4 +1,4 @@
-"""The architectures to score, when `evaluation.architectures` names a file."""
+"""A file that lists the architectures to score."""
 
 from pathlib import Path
 
@@ -10,14 +10,17 @@ from methods.errors import UserError
 _HEADERS = ("arch", "architecture", "architectures", "cell", "cells")
 
 
-def read_listed(path: Path, space: Space) -> list[Architecture]:
-    """Each once, in the harness's own order, so that the file's order changes nothing."""
+def read_listed(path: Path, space: Space, option: str, others: str = "") -> list[Architecture]:
+    """Each once, in the harness's own order, so that the file's order changes nothing.
+
+    The `option` named the file, and takes those `others` too.
+    """
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except OSError as error:
         raise UserError(
-            f"evaluation.architectures = '{path}' cannot be read: {error.strerror}. "
-            "Give a number, all, or a file with one architecture on each line."
+            f"{option} '{path}' cannot be read: {error.strerror}. "
+            f"Give {others}a file with one architecture on each line."
         ) from None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8, with one architecture on each line.") from None

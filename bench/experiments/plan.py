@@ -163,7 +163,7 @@ class Planner:
             config["forget"] = with_sequence(config["forget"], space, has_own_overlaps="forget.overlaps" in settings)
         if isinstance(given := config.get("evaluation", {}).get("architectures"), str) and given != "all":
             # The list is known by its content, wherever its file lies.
-            listed = read_listed(Path(given).expanduser(), space)
+            listed = read_listed(Path(given).expanduser(), space, "evaluation.architectures =", "a number, all, or ")
             config["evaluation"]["architectures"] = name = f"{len(listed)} listed, {digest(listed)[:8]}"
             self._listed[name] = listed
         if truth := config.pop("truth", None):

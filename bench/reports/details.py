@@ -51,6 +51,9 @@ def _supernet(view: View, choices: Choices, detailed: bool) -> Iterator[Block | 
     means = dots.means_figure("means", view, view.baselines.metrics[1:] if detailed else view.baselines.metrics)
     if not detailed:
         yield from [*forgotten, _unknown_picks(view), means]
+        # Rankers that train nothing are in a table for their cost.
+        if len(view.rows) > 1 and any(row.trains_nothing for row in view.rows):
+            yield supernet.quality_against_cost(Lineup.of(view), view.headline, view.shown_references)
         if first.settings.get("evaluation.score", "accuracy") != "accuracy":
             caption = "Tau of the same supernets by each plain score."
             yield means_table("scores", caption, view, metrics.OTHER_TAUS, choices)

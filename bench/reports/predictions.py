@@ -1,12 +1,14 @@
 """The leaderboard's metrics and reference rows, for predictions that come from anyone's code."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bench.data.table import load_table
+from bench.experiments.listed import read_listed
 from bench.measuring.ranking import Metrics, mean_pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
 from bench.reports import metrics, notes
@@ -92,6 +94,7 @@ def score(
     score_column: str | None = None,
     missing_last: bool = False,
     space: str = DEFAULT,
+    only: str | Path | None = None,
 ) -> pd.DataFrame:
     """The metrics of the predictions in the first row, then the reference rows on the same architectures.
 
@@ -99,11 +102,19 @@ def score(
     of `oglbench score`.
     """
     reading = Reading(dataset, encoding, arch_column, score_column, missing_last, load_space(space))
-    return assess(source, reading, table).frame()
+    return assess(source, reading, table, only).frame()
 
 
-def assess(source: Any, reading: Reading, table: str = "auto") -> Assessment:
+def assess(source: Any, reading: Reading, table: str = "auto", only: str | Path | None = None) -> Assessment:
     predictions, dataset = read_predictions(source, reading), reading.dataset
+    if only is not None:
+        listed = read_listed(Path(only).expanduser(), reading.space, "--only")
+        if lacking := [cell for cell in listed if cell not in predictions]:
+            raise UserError(
+                f"{len(lacking):,} of the {len(listed):,} architectures in {only} have no score, such as "
+                f"{reading.space.format(lacking[0])}. Score them too, or leave them out of the list."
+            )
+        predictions = {cell: predictions[cell] for cell in listed}
     truth = load_table(dataset, table, reading.space)
     # Your own images are named by their path, and their table by the short name of its only data set.
     name = dataset if dataset in truth.test else next(iter(truth.test))

@@ -138,6 +138,18 @@ def test_a_file_names_the_scored_architectures_and_counts_by_its_content(tmp_pat
     assert same.protocol != other.protocol
 
 
+def test_a_list_of_tuning_architectures_is_measured_against_validation_accuracy(tmp_path):
+    rows = random_table(tmp_path / "table.json", count=60)
+    valid = {to_string(cell): accuracies[0][0] for cell, accuracies in rows.items() if is_for_tuning(cell)}
+    (tmp_path / "cells.txt").write_text("\n".join(list(valid)[1:]))
+    files = {"evaluation.architectures": str(tmp_path / "cells.txt"), "data.table": str(tmp_path / "table.json")}
+    result, folder = run(tmp_path, changes=files | {"evaluation.split": "tuning"})
+    scores = pd.read_csv(folder / "scores.csv")
+    assert sorted(scores.arch) == sorted(list(valid)[1:])
+    expected = stats.kendalltau(scores.score, scores.arch.map(valid)).statistic
+    assert result["metrics"]["valid_kendall_tau"] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     ("text", "split", "message"),
     [
@@ -146,7 +158,7 @@ def test_a_file_names_the_scored_architectures_and_counts_by_its_content(tmp_pat
         ("333132\n6111", "all", "line 2.*string"),
         ("333132\n333132", "all", "at least two"),
         ("333132\n333133", "all", "lacks 2 of the 2"),
-        ("333132\n333133", "tuning", "tuning fifth"),
+        ("333132\n333133", "tuning", "outside the tuning fifth"),
     ],
 )
 def test_a_faulty_list_of_architectures_is_refused(tmp_path, text, split, message):

@@ -94,6 +94,13 @@ def test_the_figures_of_a_ranking(scored_run):
     ]
 
 
+@pytest.mark.parametrize("steps", [0, 10])
+def test_markdown_shows_the_cost_beside_a_method_that_trains_nothing(tmp_path, steps):
+    save(tmp_path, [*results("spos", [0.4]), *results("jacov", [0.5], metrics={"steps": steps, "scoring_seconds": 3})])
+    names = [block.name for block in report_document([tmp_path], "md").blocks if isinstance(block, Figure)]
+    assert ("quality-against-cost" in names) == (steps == 0)
+
+
 def test_a_report_never_downloads_and_never_plots_against_another_table(scored_run, data_folder, monkeypatch, caplog):
     monkeypatch.setattr("bench.spaces.nb201.tables.fetch_all", lambda files: pytest.fail("a report tried to download"))
     save_table(data_folder, count=41)

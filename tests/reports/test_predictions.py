@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import math
@@ -58,6 +59,8 @@ def read(folder, name, content, **options):
     [
         ("clean.csv", CLEAN),
         ("excel.CSV", "\ufeff" + CLEAN.replace(",", ";").replace(".", ",").replace("\n", ";\r\n")),
+        ("scores.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
+        ("mapping.JSON.GZ", gzip.compress(json.dumps(SCORES).encode(), mtime=0)),
         ("tabs.tsv", CLEAN.replace(",", "\t")),
         ("capitals.csv", CLEAN.upper().replace(",", " , ")),
         ("title.csv", "Scores, first try\n\n" + CLEAN.replace("\n", "\n\n,\n")),
@@ -239,6 +242,26 @@ def test_metrics_and_references_are_on_the_architectures_that_the_table_holds(da
     assert (assess(frame, Reading()).unmatched, len(assess(frame, Reading()).picks)) == (1, len(tied))
     with pytest.raises(UserError, match="holds 0 of the 3"):
         score(FRAME)
+
+
+def test_a_list_narrows_the_measured_architectures(data_folder, tmp_path):
+    truth = save_table(data_folder)
+    guesses = {to_string(cell): position % 7 for position, cell in enumerate(truth)}
+    listed = list(guesses)[5:25]
+    (tmp_path / "cells.txt").write_text("\n".join(listed))
+    expected = stats.kendalltau([guesses[text] for text in listed], [truth[parse(text)] for text in listed])
+    assert score(guesses, only=tmp_path / "cells.txt").kendall_tau[0] == pytest.approx(expected.statistic)
+    del guesses[listed[0]]
+    with pytest.raises(UserError, match=r"1 of the 20 architectures .* have no score"):
+        score(guesses, only=tmp_path / "cells.txt")
+    with pytest.raises(UserError, match=r"--only .* cannot be read"):
+        score(guesses, only=tmp_path / "absent.txt")
+
+
+@pytest.mark.parametrize("content", [b"arch,score", gzip.compress(CLEAN.encode(), mtime=0)[:-20]], ids=["plain", "cut"])
+def test_a_broken_compressed_file_is_refused(tmp_path, content):
+    with pytest.raises(UserError, match=r"scores\.csv\.gz"):
+        read(tmp_path, "scores.csv.gz", content)
 
 
 class Trap:

@@ -239,6 +239,7 @@ def test_a_study_refuses_changed_settings(tune, tiny, formula, change, named):
     [
         (["--trials", "0"], "--trials 0"),
         (["--window", "0"], "--window 0"),
+        (["--set", "evaluation.architectures=cells.txt"], "no list"),
         (["--keep", "ogl.rnak"], "Did you mean 'ogl.rank'"),
         (["--keep", "train.lr", "--keep", "train.weight_decay"], "'randomnas' nothing to tune"),
         (["--prune", "--set", "monitor.enabled=false"], "monitor.enabled=true"),

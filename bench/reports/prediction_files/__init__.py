@@ -1,7 +1,9 @@
 """Reading anyone's predictions: each form becomes a `Sheet`, whose rows are then checked in one way."""
 
 import csv
+import gzip
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,7 @@ def read_predictions(source: Any, reading: Reading | None = None) -> dict[Archit
         raise UserError(
             f"{name} is not UTF-8 text. Save it as CSV or JSON in UTF-8, or as .parquet, .npy or .npz."
         ) from error
-    except (ValueError, csv.Error) as error:
+    except (ValueError, csv.Error, EOFError, zlib.error) as error:
         raise UserError(f"{name} cannot be scored: {error}") from error
 
 
@@ -47,7 +49,9 @@ def _file_sheet(path: Path, reading: Reading) -> Sheet:
         return frame_sheet(pd.read_parquet(path))
     if suffix in (".npy", ".npz"):
         return numpy_file_sheet(path, reading.space)
-    text = path.read_text(encoding="utf-8-sig")
+    opener, suffix = (gzip.open, Path(path.stem).suffix.lower()) if suffix == ".gz" else (open, suffix)
+    with opener(path, "rt", encoding="utf-8-sig") as file:
+        text = file.read()
     if suffix in (".jsonl", ".ndjson"):
         return json_lines_sheet(text)
     return document_sheet(parse_json(text), reading) if suffix == ".json" else delimited_sheet(text, reading)
