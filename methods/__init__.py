@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         Term,
         UniformSampler,
     )
-    from methods.ranking import NetworkSettings, Ranker
+    from methods.ranking import NetworkSettings, Ranker, RankerSettings
     from methods.selection import best_of, best_of_random, evolve
     from methods.settings import Range, Settings, setting
 
@@ -30,6 +30,7 @@ __all__ = [
     "Path",
     "Range",
     "Ranker",
+    "RankerSettings",
     "Route",
     "Sampler",
     "SearchSpace",

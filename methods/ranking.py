@@ -17,7 +17,11 @@ Score = float | Tensor | Sequence[float]
 """Higher is better. Several numbers are combined as several rankers are."""
 
 
-class NetworkSettings(Settings):
+class RankerSettings(Settings):
+    weight: float = setting(1.0, "how much it counts beside the method's other rankers", gt=0, le=1000)
+
+
+class NetworkSettings(RankerSettings):
     """The networks that a ranker looks at, whatever the supernet's size."""
 
     channels: int | None = setting(None, "width; by default the benchmark's", ge=1, le=512, miniature=2)
@@ -63,6 +67,7 @@ class RankerContext:
 class Ranker(Declared, ABC):
     """Scores architectures. `rng` starts anew for each one, so that all meet the same luck."""
 
+    Settings = RankerSettings
     passes = "0"
     needs: ClassVar[Needs] = "nothing"
 

@@ -50,6 +50,7 @@ BUILT_IN = {
     "zico": "methods.rankers.zico:ZiCo",
     "meco": "methods.rankers.meco:MeCo",
     "aznas": "methods.rankers.aznas:AZNAS",
+    "isometry": "methods.rankers.isometry:Isometry",
     "accuracy": "methods.rankers.inherited:Accuracy",
     "loss": "methods.rankers.inherited:Loss",
     "probe": "methods.rankers.inherited:Probe",

@@ -9,24 +9,24 @@ import torch
 from bench.spaces.space import Architecture, Space
 from bench.training import randomness
 from methods.method import section_of
-from methods.ranking import Ranker, RankerContext, Score
+from methods.ranking import Ranker, RankerContext, RankerSettings, Score
 
 Progress = Callable[[int, int], None]
 Rankers = Sequence[tuple[type[Ranker], Any]]
 """The class and settings of each."""
 
 
-def log_ranks(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """The sum over the columns of ln(rank among those rows / their count). The best has the highest rank."""
+def log_ranks(values: np.ndarray, among: np.ndarray, weights: Sequence[float] = (1,)) -> np.ndarray:
+    """The weighted sum over the columns of ln(rank among those rows / their count). The best has the highest rank."""
     ranks = [
         (np.searchsorted(known, column, "left") + np.searchsorted(known, column, "right") + 1) / 2
         for column, known in zip(values.T, np.sort(among, 0).T, strict=True)
     ]
-    return np.log(np.array(ranks) / len(among)).sum(0)
+    return (np.log(np.array(ranks) / len(among)) * np.array(weights)[:, None]).sum(0)
 
 
-def combined(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-    return values[:, 0] if values.shape[1] == 1 else log_ranks(values, among)
+def combined(values: np.ndarray, among: np.ndarray, weights: Sequence[float] = (1,)) -> np.ndarray:
+    return values[:, 0] if values.shape[1] == 1 else log_ranks(values, among, weights)
 
 
 class Jury:
@@ -37,12 +37,13 @@ class Jury:
     ) -> None:
         self.space, self.scored, self.seed = space, scored, seed
         self.rankers = {section_of(kind): kind(context, settings, self._rng(kind)) for kind, settings in rankers}
+        self.weights = [settings.weight if isinstance(settings, RankerSettings) else 1 for _, settings in rankers]
         self.known: dict[str, dict[Architecture, list[float]]] = {name: {} for name in self.rankers}
 
     def scores(self, paths: Sequence[Architecture], progress: Progress) -> np.ndarray:
         """Minus infinity stands for a lone ranker's score that is not finite."""
         among = np.column_stack([*self.each(self.scored, progress).values()])
-        return combined(np.column_stack([*self.each(paths, progress).values()]), among)
+        return combined(np.column_stack([*self.each(paths, progress).values()]), among, self.weights)
 
     def each(self, paths: Sequence[Architecture], progress: Progress) -> dict[str, np.ndarray]:
         return {

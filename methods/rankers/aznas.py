@@ -3,12 +3,12 @@
 import math
 from itertools import pairwise
 from statistics import fmean
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from methods.contract import Path
+from methods.rankers.passages import Passage, watch_passages
 from methods.ranking import NetworkSettings, Ranker
 from methods.settings import Range, setting
 
@@ -26,35 +26,17 @@ class AZNAS(Ranker):
     Settings = AZNASSettings
 
     def score(self, path: Path) -> tuple[float, ...]:
-        network, like = self.networks.build(path).requires_grad_(False), self.networks.batch(1).images
-        generator = torch.Generator().manual_seed(int(self.rng.integers(2**62)))
-        for weight in network.parameters():
-            if weight.dim() > 1:
-                weight.copy_(nn.init.kaiming_normal_(torch.empty(weight.shape, dtype=like.dtype), generator=generator))
-        blocks, entropies, gains, identities = self.networks.blocks(network), list[float](), [], []
+        entropies, gains, searched = list[float](), list[float](), list[bool]()
 
-        def enter(block: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            """Of several inputs, the last is taken for the output of the block before."""
+        def watch(passage: Passage) -> None:
             if not entropies:
-                entropies.append(_entropy(inputs[-1]))
-            return *inputs[:-1], inputs[-1].detach().requires_grad_()
+                entropies.append(_entropy(passage.x))
+            entropies.append(_entropy(passage.output))
+            gains.append(_gain(passage.signs, passage.back))
+            searched.append(passage.is_searched)
 
-        def leave(block: nn.Module, inputs: Any, output: Tensor) -> Tensor:
-            if output is inputs[-1]:
-                identities.append(block)
-            else:
-                entropies.append(_entropy(output.detach()))
-                gains.append(_gain(inputs[-1], output, generator))
-            return output.detach()
-
-        for module, _ in blocks:
-            module.register_forward_pre_hook(enter)
-            module.register_forward_hook(leave)
-        noise = torch.randn(self.settings.images, *like.shape[1:], generator=generator, dtype=like.dtype)
-        network(
-            noise.to(like.device, memory_format=torch.channels_last if like.stride(1) == 1 else torch.contiguous_format)
-        )
-        if all(module in identities for module, is_searched in blocks if is_searched) or not all(gains):
+        watch_passages(self.networks, path, self.settings.images, self.rng, watch)
+        if not (any(searched) and all(gains)):
             return _LAST
         progress = min(later - earlier for earlier, later in pairwise(entropies))
         return sum(entropies), progress, fmean(2 - gain - 1 / gain for gain in gains), self.networks.flops(path)
@@ -74,16 +56,11 @@ def _entropy(features: Tensor) -> float:
     return torch.special.entr(spectrum / spectrum.sum()).sum().item()
 
 
-def _gain(x: Tensor, output: Tensor, generator: torch.Generator) -> float:
-    """The largest singular value of the block's Jacobian at one position, estimated from random signs."""
-    if not output.requires_grad:
-        return 0.0
-    count, channels, height, width = output.shape
-    bits = torch.randint(2, (count, height, width, channels), generator=generator, dtype=torch.int8)
-    signs = (2 * bits - 1).to(output).permute(0, 3, 1, 2)
-    (back,) = torch.autograd.grad(output, x, signs)
-    if (stride := -(-x.shape[2] // height)) > 1:
-        back = nn.functional.pad(back, (0, stride * width - x.shape[3], 0, stride * height - x.shape[2]))
+def _gain(signs: Tensor, back: Tensor) -> float:
+    """The largest singular value of the block's Jacobian at one position."""
+    count, _, height, width = signs.shape
+    if (stride := -(-back.shape[2] // height)) > 1:
+        back = nn.functional.pad(back, (0, stride * width - back.shape[3], 0, stride * height - back.shape[2]))
         back = nn.functional.pixel_unshuffle(back, stride)
     estimate = (_rows(back).T @ _rows(signs)).double() / (count * height * width)
     return torch.linalg.matrix_norm(estimate, 2).item() if estimate.isfinite().all() else 0.0

@@ -79,7 +79,27 @@ def test_aznas_has_the_closed_form_on_diagonal_blocks():
     assert ranker("aznas", Diagonal()).score(()) == pytest.approx(expected, abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["jacov", "aznas"])
+class Squaring(nn.Module):
+    def forward(self, x):
+        return x**2
+
+
+@pytest.mark.parametrize(
+    ("blocks", "expected"),
+    [
+        ([Scaling(3, 0.5), nn.Identity()], 0),
+        ([nn.AvgPool2d(2)], 0),
+        # For normal x, the mean of (2x)² is 4, and that of x⁴ is 3.
+        ([Squaring(), nn.Identity(), Scaling(2, 2)], -np.log(4 / 3) / 4),
+    ],
+)
+def test_isometry_has_the_closed_form_on_simple_blocks(blocks, expected):
+    networks = Diagonal()
+    networks.build = lambda path: nn.Sequential(*blocks)
+    assert ranker("isometry", networks).score(()) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["jacov", "aznas", "isometry"])
 def test_a_cell_that_passes_nothing_has_no_finite_score(name):
     assert not np.isfinite(np.array(ranker(name, images=4).score((0,) * 6), dtype=float)).any()
 

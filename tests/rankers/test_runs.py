@@ -43,12 +43,13 @@ def test_each_runs_in_another_space_and_trains_nothing(tmp_path, monkeypatch, na
     assert f"`{name}`" in PAGE
 
 
-def test_several_combine_by_log_ranks_and_what_is_not_finite_is_last(tmp_path, with_table):
+def test_several_combine_by_weighted_log_ranks_and_what_is_not_finite_is_last(tmp_path, with_table):
     Path("cells.txt").write_text("\n".join(["|none~0|+|none~0|none~1|+|none~0|none~1|none~2|", *with_table[1]]))
     changes = small("jacov", "params") | {"evaluation.architectures": "cells.txt"}
+    changes |= {"loss.weight": 0.25, "jacov.weight": 2}
     scores = pd.read_csv(tiny.run(tmp_path, "randomnas+loss+jacov+params", changes)[1] / "scores.csv")
     assert (len(scores), np.isneginf(scores.jacov).any()) == (13, True)
-    expected = sum(np.log(rankdata(column) / 13) for column in (-scores.loss, scores.jacov, scores.params))
+    expected = np.log(rankdata([-scores.loss, scores.jacov, scores.params], axis=1) / 13).T @ [0.25, 2, 1]
     assert list(scores.score) == pytest.approx(list(expected))
 
 

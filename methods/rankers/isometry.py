@@ -1,0 +1,35 @@
+"""How nearly each block keeps a small change to its input as small."""
+
+import math
+from statistics import fmean
+
+from methods.contract import Path
+from methods.rankers.passages import Passage, watch_passages
+from methods.ranking import NetworkSettings, Ranker
+from methods.settings import Range, setting
+
+
+class IsometrySettings(NetworkSettings):
+    size: int = setting(16, "side to which larger images are averaged down", ge=4, le=1024)
+    images: int = setting(32, "images of noise", ge=2, le=4096, tune=Range(8, 64, log=True), miniature=4)
+
+
+class Isometry(Ranker):
+    """Takes minus the mean over the blocks of |ln g|, where g is the factor by which a small relative change grows.
+
+    It rewards what makes a deep network easy to train, and not its size, so it is meant to stand beside other rankers.
+    """
+
+    paper = "ours"
+    Settings = IsometrySettings
+
+    def score(self, path: Path) -> float:
+        distortions: list[float] = []
+
+        def watch(passage: Passage) -> None:
+            # Random signs come back with the length of the Jacobian's Frobenius norm.
+            growth = passage.back.square().mean().sqrt() * passage.x.norm() / passage.output.norm()
+            distortions.append(growth.log().abs().item())
+
+        watch_passages(self.networks, path, self.settings.images, self.rng, watch)
+        return -fmean(distortions) if distortions else math.nan
