@@ -91,5 +91,16 @@ def aznas(network: Any, batch: Batches, images: int = 64) -> tuple[float, ...]:
     return sum(entropies), min(np.diff(entropies)), float(np.mean([2 - gain - 1 / gain for gain in gains]))
 
 
+def isometry(network: Any, batch: Batches, images: int = 32) -> float:
+    for weight in layer_weights(network):
+        nn.init.kaiming_normal_(weight)
+    output, growths = network.stem(torch.randn_like(batch(images).images)), []
+    for block in network.cells:
+        output = block(x := output)
+        (back,) = torch.autograd.grad(output, x, torch.randint_like(output, 2) * 2 - 1)
+        growths.append((back.square().mean().sqrt() * x.norm() / output.norm()).item())
+    return -np.abs(np.log(growths)).mean()
+
+
 def _rows(features: Tensor) -> Tensor:
     return features.permute(0, 2, 3, 1).flatten(0, 2)

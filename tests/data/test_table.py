@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import bench
 from bench.data.images import load_images
 from bench.data.table import find_table, load_table
-from bench.spaces.nb201.architecture import ALL, index, to_string
+from bench.spaces.nb201.architecture import ALL, to_string
 from bench.spaces.nb201.tables import EXTRACT
 from methods.errors import UserError
 from tests.spaces.default import query, save_trained_table, trained_table_path
@@ -46,7 +46,7 @@ def test_a_saved_table_loads_as_seed_means(own, rows):
     table = find_table(images)
     expected = np.full((len(ALL), 2), np.nan)
     for cell, seeds in rows.items():
-        expected[index(cell)] = np.mean(list(seeds.values()), axis=0)
+        expected[ALL.index(cell)] = np.mean(list(seeds.values()), axis=0)
     np.testing.assert_allclose(np.column_stack([table.valid["custom"], table.test["custom"]]), expected, atol=1e-9)
     assert not table.is_nas_bench_201
     assert len(trained_table_path(images).read_text().splitlines()) == len(rows) + 2

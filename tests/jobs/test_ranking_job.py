@@ -11,7 +11,7 @@ from bench.measuring.smoothing import smoothed
 from bench.running.execute import execute
 from bench.running.progress import ProgressBars
 from bench.runs.record import Record
-from bench.spaces.nb201.architecture import ALL, index, parse, to_string
+from bench.spaces.nb201.architecture import ALL, parse, to_string
 from methods.errors import UserError
 from tests import tiny
 from tests.spaces.default import NB201, is_for_tuning
@@ -99,7 +99,7 @@ def test_a_smoothed_score_ranks_and_picks_over_the_whole_space(tmp_path):
     scores = pd.read_csv(folder / "scores.csv")
     cells = list(map(parse, scores.arch))
     everywhere = smoothed(NB201, cells, -scores.loss, -scores.probe)
-    assert scores.score.tolist() == pytest.approx(everywhere[list(map(index, cells))])
+    assert scores.score.tolist() == pytest.approx(everywhere[list(map(NB201.index, cells))])
     assert parse(result["selected"]) == ALL[everywhere.argmax()]
 
 

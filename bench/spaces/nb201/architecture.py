@@ -21,14 +21,6 @@ _PATTERN = re.compile(r"(\w+)".join(map(re.escape, _TEMPLATE.split("{}"))))
 _OPERATION_NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}
 
 
-def index(architecture: Architecture) -> int:
-    """The position of an architecture in `ALL`."""
-    position = 0
-    for operation in architecture:
-        position = position * len(OPERATIONS) + operation
-    return position
-
-
 def to_string(architecture: Architecture) -> str:
     return _TEMPLATE.format(*(OPERATIONS[operation] for operation in architecture))
 

@@ -10,13 +10,13 @@ from bench.spaces.nb201.architecture import (
     EDGES,
     collapsed,
     expression,
-    index,
     live,
     parameter_count,
     parse,
     to_string,
 )
 from methods.errors import UserError
+from tests.spaces.default import NB201
 from tests.oracle import structure
 from tests.spaces.default import is_for_tuning, shuffled
 
@@ -26,7 +26,7 @@ architectures = st.sampled_from(ALL)
 def test_all_strings_round_trip():
     assert len(set(map(to_string, ALL))) == 15_625
     assert [parse(to_string(cell)) for cell in ALL] == list(ALL)
-    assert list(map(index, ALL)) == list(range(15_625))
+    assert list(map(NB201.index, ALL)) == list(range(15_625))
 
 
 @given(architectures)
