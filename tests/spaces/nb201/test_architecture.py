@@ -16,9 +16,8 @@ from bench.spaces.nb201.architecture import (
     to_string,
 )
 from methods.errors import UserError
-from tests.spaces.default import NB201
 from tests.oracle import structure
-from tests.spaces.default import is_for_tuning, shuffled
+from tests.spaces.default import NB201, is_for_tuning, shuffled
 
 architectures = st.sampled_from(ALL)
 
