@@ -50,6 +50,7 @@ BUILT_IN = {
     "zico": "methods.rankers.zico:ZiCo",
     "meco": "methods.rankers.meco:MeCo",
     "aznas": "methods.rankers.aznas:AZNAS",
+    "trainability": "methods.rankers.trainability:Trainability",
     "isometry": "methods.rankers.isometry:Isometry",
     "accuracy": "methods.rankers.inherited:Accuracy",
     "loss": "methods.rankers.inherited:Loss",

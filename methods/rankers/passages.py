@@ -22,6 +22,11 @@ class Passage(NamedTuple):
     is_searched: bool
 
 
+def rows(features: Tensor) -> Tensor:
+    """One for each image and position."""
+    return features.permute(0, 2, 3, 1).flatten(0, 2)
+
+
 def watch_passages(
     networks: Networks, path: Path, images: int, rng: np.random.Generator, watch: Callable[[Passage], None]
 ) -> None:

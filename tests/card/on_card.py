@@ -50,7 +50,7 @@ def test_retraining_with_cutout_and_an_auxiliary_head():
     require_the_cpus_values(runs.in_space, parts, paths=[EAGER], name="darts", build=build, cutout=0.5)
 
 
-@pytest.mark.parametrize("name", ["synflow", "naswot", "jacov", "zico", "meco", "aznas", "isometry"])
+@pytest.mark.parametrize("name", ["synflow", "naswot", "jacov", "zico", "meco", "aznas", "trainability", "isometry"])
 def test_a_ranker(name):
     runs.require_the_cpus_values("card", runs.ranking, parts_of(name), paths=[EAGER])
 

@@ -77,6 +77,7 @@ def test_aznas_has_the_closed_form_on_diagonal_blocks():
     even, uneven = entropy([1, 1]), entropy([4, 1])
     expected = 2 * even + uneven, uneven - even, 2 - 2 - 0.5, 7
     assert ranker("aznas", Diagonal()).score(()) == pytest.approx(expected, abs=0.01)
+    assert ranker("trainability", Diagonal()).score(()) == pytest.approx(expected[2], abs=0.01)
 
 
 def test_isometry_is_its_plain_formula_on_the_authors_network_in_the_mean_over_draws():
@@ -109,7 +110,7 @@ def test_isometry_has_the_closed_form_on_simple_blocks(blocks, expected):
     assert ranker("isometry", networks).score(()) == pytest.approx(expected, abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["jacov", "aznas", "isometry"])
+@pytest.mark.parametrize("name", ["jacov", "aznas", "trainability", "isometry"])
 def test_a_cell_that_passes_nothing_has_no_finite_score(name):
     assert not np.isfinite(np.array(ranker(name, images=4).score((0,) * 6), dtype=float)).any()
 
