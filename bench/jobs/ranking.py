@@ -95,19 +95,21 @@ class RankingJob(Job):
 
     def _ranked(self, tick: Tick) -> np.ndarray:
         with self.clocks.running("scoring"):
-            return self._scores(self.architectures, partial(tick, "scoring"))
+            return self._scores(self.architectures, "scoring", tick)
 
-    def _scores(self, paths: Sequence[Architecture], progress: Any) -> np.ndarray:
+    def _scores(self, paths: Sequence[Architecture], phase: str, tick: Tick) -> np.ndarray:
         if self.training:
-            self.inherited.progress = progress
-        return self.jury.scores(paths, progress) if self.jury else self.inherited(self.config.evaluation.score, paths)
+            self.inherited.progress = partial(tick, phase)
+        if self.jury:
+            return self.jury.scores(paths, lambda ranker, done, total: tick(f"{phase} by {ranker}", done, total))
+        return self.inherited(self.config.evaluation.score, paths)
 
     def _opinion(self, paths: Sequence[Path], tick: Tick) -> np.ndarray:
         self._follow_weights()
         if self.jury or self.config.evaluation.score == "smoothed":
             self._ranked(tick)  # These need it anyway, and it belongs on the clock of the scoring.
         asked = [checked(tuple(map(int, path)), self.space, "judge.score() was given") for path in paths]
-        return self._scores(asked, partial(tick, "picking"))
+        return self._scores(asked, "picking", tick)
 
     def _follow_weights(self) -> None:
         if self.training and self.inherited.forget_if_outdated() and self.jury:

@@ -11,7 +11,8 @@ from bench.training import randomness
 from methods.method import section_of
 from methods.ranking import Ranker, RankerContext, RankerSettings, Score
 
-Progress = Callable[[int, int], None]
+Progress = Callable[[str, int, int], None]
+"""It is told the ranker, how many architectures that has done, and of how many."""
 Rankers = Sequence[tuple[type[Ranker], Any]]
 """The class and settings of each."""
 
@@ -69,7 +70,7 @@ class Jury:
             ranker.rng = self._rng(type(ranker))
             with randomness.seeded_apart(self.seed):
                 known.update(zip(some, map(self._numbers, ranker.scores(some)), strict=True))
-            progress(done * len(some), len(missing))
+            progress(name, done * len(some), len(missing))
         if len(counts := {len(known[key]) for key in keys}) > 1:
             raise ValueError(f"the ranker '{name}' gave {min(counts)} and {max(counts)} numbers. Give as many for all")
         return np.nan_to_num(np.array([known[key] for key in keys]), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)

@@ -12,6 +12,8 @@ from typer.testing import CliRunner
 
 import bench
 from bench.cli import app
+from bench.jobs.job import load_inputs
+from bench.jobs.ranking import RankingJob
 from methods.errors import UserError
 from methods.registry import BUILT_IN, load_part
 from tests import tiny
@@ -56,6 +58,12 @@ def test_several_combine_by_weighted_log_ranks_and_what_is_not_finite_is_last(tm
 def test_the_pick_searches_beyond_the_scored_architectures(tmp_path):
     result, folder = tiny.run(tmp_path, "params")
     assert result["selected"] == NB201.format((3,) * 6) not in set(pd.read_csv(folder / "scores.csv").arch)
+
+
+def test_each_ranker_has_a_count_of_its_own_in_the_progress(tmp_path):
+    spec, phases = tiny.plan("params+flops")[0], []
+    RankingJob(spec, load_inputs(spec)).run(lambda phase, done, total: phases.append(phase))
+    assert list(dict.fromkeys(phases))[:3] == ["scoring by params", "scoring by flops", "picking by params"]
 
 
 def test_gates_rank_by_their_product_and_pick_the_largest(tmp_path):
