@@ -45,7 +45,7 @@ keep:
 results: .venv/installed
 	$(call report,forgetting,results/forgetting)
 	$(call report,forgetting-choice,results/forgetting-choice --effects)
-	$(call report,frontier,results/frontier --baseline weighted+muon+exhaustive)
+	$(call report,frontier,results/frontier)
 	$(call report,guard-choice,results/guard-choice)
 	$(call report,guard-controls,results/guard-controls)
 	$(call report,macro,results/macro)
