@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import runpy
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -121,8 +122,20 @@ def test_each_interval_in_the_readme_and_the_results_page_stands_in_a_published_
         assert [figure for figure in quoted if figure not in published] == []
 
 
+def test_the_parts_of_frontier_are_what_its_scores_give(real_data, capsys):
+    runpy.run_path(ROOT / "results/frontier/parts.py", run_name="__main__")
+    table = capsys.readouterr().out
+    assert (table.count("\n"), table in (ROOT / "docs/results.md").read_text()) == (15, True)
+
+
 @pytest.mark.parametrize(
-    "names", [("guard-choice", "forgetting"), ("forgetting-choice", "forgetting"), ("tuning", "tuned")]
+    "names",
+    [
+        ("guard-choice", "forgetting"),
+        ("forgetting-choice", "forgetting"),
+        ("tuning", "tuned"),
+        ("frontier-choice", "frontier"),
+    ],
 )
 def test_settings_were_chosen_on_other_seeds_than_they_are_reported_on(names):
     chosen_on, reported_on = ({run["seed"] for run in records(name)} for name in names)
