@@ -58,7 +58,8 @@ class Ranges:
 
 def plan_ranges(planner: Planner, experiment: Experiment, keep: Collection[str] = ()) -> list[Ranges]:
     """One for each method. The keys in `keep` stay at the experiment's values."""
-    if isinstance(scored := experiment.settings.get("evaluation.architectures"), str) and scored != "all":
+    scored = resolve_section("evaluation", EvaluationSettings, experiment.settings)["architectures"]
+    if isinstance(scored, str) and scored != "all":
         # The tuned file would confirm the settings on the very architectures that chose them.
         raise UserError("Tuning scores the tuning fifth, and no list. Set evaluation.architectures to a number.")
     held_out = replace(experiment.updated(settings={"evaluation.split": "tuning"}), seeds=(TUNING_SEED,))
