@@ -42,7 +42,8 @@ class AZNAS(Ranker):
 
 
 def _entropy(features: Tensor) -> float:
-    centred = rows(features) - rows(features).mean(0)
+    samples = rows(features)
+    centred = samples - samples.mean(0)
     if not (covariance := (centred.T @ centred).double()).isfinite().all():
         return math.nan
     spectrum = torch.linalg.eigvalsh(covariance).clamp(min=0)
