@@ -1,8 +1,10 @@
 """The optimizer wrapper."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import wraps
 from statistics import fmean
 from typing import Any
 
@@ -17,9 +19,18 @@ from ogl.settings import BY_TASK_DEFAULTS, Settings
 from ogl.space import GradientSpace, add_all, refresh_all
 from ogl.units import Unit
 
-# Ranks depend on the data, so `torch.compile` gets only the wrapped optimizer's step. torch.optim marks its own methods
-# with this lazy form of `torch.compiler.disable`, which would add seconds to importing the package.
-_never_compiled = torch._disable_dynamo
+
+def _never_compiled[**P, R](method: Callable[P, R]) -> Callable[P, R]:
+    """Ranks depend on the data, so `torch.compile` gets only the wrapped optimizer's step."""
+    # torch.optim's own marker. Its first call loads the compiler, and until that is loaded nothing can be compiled.
+    guarded = torch._disable_dynamo(method)
+
+    @wraps(method)
+    def call(*arguments: P.args, **named: P.kwargs) -> R:
+        return (guarded if "torch._dynamo" in sys.modules else method)(*arguments, **named)
+
+    return call
+
 
 _TWO_FORMS = """OGL needs to know what to protect. Use one of:
     OGL(optimizer, by_task=True)             for tasks in sequence; call .end_task() after each task

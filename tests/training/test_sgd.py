@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,3 +22,19 @@ def test_it_steps_as_the_stock_optimizer_does_whichever_weights_have_a_gradient(
         return weights
 
     torch.testing.assert_close(trained(LeanSGD), trained(torch.optim.SGD), rtol=0, atol=1e-14)
+
+
+def test_steps_with_ogl_and_a_resume_do_not_load_the_compiler():
+    code = """
+import sys, torch, ogl
+from bench.training.sgd import LeanSGD
+weight = torch.ones(3, 3, requires_grad=True)
+optimizer = ogl.OGL(LeanSGD([weight], 0.1, 0.9, fused=True), operations=[[weight]])
+optimizer.zero_grad()
+weight.square().sum().backward()
+optimizer.step()
+optimizer.load_state_dict(optimizer.state_dict())
+assert "torch._dynamo" not in sys.modules
+"""
+    child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr
