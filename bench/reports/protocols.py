@@ -33,6 +33,7 @@ class Peers:
 
 
 def peers_among(runs: Sequence[Run]) -> list[Peers]:
+    """Of one kind and data set, the table with the most runs comes first."""
     by_protocol = {same[0].protocol: same for same in group_runs(runs, lambda run: run.protocol)}
     # A record has only the digest of its protocol, and its method's overrides may hide the settings behind it.
     plain = {
@@ -51,9 +52,12 @@ def peers_among(runs: Sequence[Run]) -> list[Peers]:
         inputs = [run.data.digest, run.table and run.table.digest]
         return [run.kind != "rank", run.data.name, families[run.protocol], *inputs]
 
+    def place(group: list[Run]) -> tuple[bool, str, int]:
+        return group[0].kind != "rank", group[0].data.name, -len(group)
+
     return [
         Peers(group, next((plain[run.protocol] for run in group if run.protocol in plain), group[0]))
-        for group in group_runs(runs, identity)
+        for group in sorted(group_runs(runs, identity), key=place)
     ]
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from bench.data import table as tables
 from bench.reports.choices import Choices
 from bench.reports.document import Figure, Paragraph
-from bench.reports.figures.canvas import MOST_SERIES, series_style
+from bench.reports.figures.canvas import MOST_SERIES, series_style, wrap
 from bench.reports.figures.curves import mean_curve
 from bench.reports.publish import report_document
 from bench.spaces.nb201.tables import imported_table_path
@@ -147,3 +147,8 @@ def test_a_page_opens_with_its_finding_and_a_picture_and_says_why_a_figure_is_mi
     said = " ".join("".join(block.text) for block in rest if isinstance(block, Paragraph))
     assert "tau over training is left out: it needs the curves.csv" in said
     assert "true accuracy is left out: no finished run has its scores.csv" in said
+
+
+def test_a_long_method_is_broken_between_its_parts():
+    assert wrap("weighted+muon+loss+flops+jacov+meco", 20) == "weighted +muon +loss\n+flops +jacov +meco"
+    assert wrap("randomnas+ogl-literal rank=1", 20) == "randomnas+ogl-literal\nrank=1"

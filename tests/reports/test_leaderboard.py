@@ -226,6 +226,14 @@ def test_sections_show_the_settings_that_keep_them_apart(tmp_path):
     assert text.count("train.threads=1") == text.count("train.threads=2") == 1
 
 
+@pytest.mark.parametrize(("larger", "smaller"), [(1, 2), (2, 1)])
+def test_the_section_with_more_runs_comes_first(tmp_path, larger, smaller):
+    seeds = [(0, larger), (1, larger), (0, smaller)]
+    runs = [result("gdas", seed, 0.1, protocol=str(count), settings={"train.threads": count}) for seed, count in seeds]
+    text = markdown(tmp_path, runs)
+    assert text.index(f"train.threads={larger}") < text.index(f"train.threads={smaller}")
+
+
 def test_the_accuracy_matrix_and_the_orders(tmp_path):
     def sequence(seed, alone):
         accuracy = [[50 + seed, 10, 10], [45, 60, 10], [40 + 2 * seed, 55, 52]]

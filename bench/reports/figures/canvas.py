@@ -73,9 +73,11 @@ def mark_interval(bars: "ErrorbarContainer", uninformative: bool) -> None:
 
 
 def wrap(label: str, width: int, lines: int | None = None) -> str:
-    # A setting that is a little too long reads better in one piece.
-    has_long_word = any(len(word) > 1.5 * width for word in label.split())
-    return textwrap.fill(label, width, break_on_hyphens=False, break_long_words=has_long_word, max_lines=lines)
+    # A setting that is a little too long reads better in one piece, and a method is best broken between its parts.
+    longest = 1.5 * width
+    spaced = " ".join(word.replace("+", " +") if len(word) > longest else word for word in label.split())
+    has_long_word = any(len(word) > longest for word in spaced.split())
+    return textwrap.fill(spaced, width, break_on_hyphens=False, break_long_words=has_long_word, max_lines=lines)
 
 
 def grid_size(count: int, columns: int, height: float, legend_entries: int = 0) -> tuple[float, float]:
