@@ -126,5 +126,5 @@ DUELS = {
     "genotype": Duel("a step of the genotype DARTS_V2, C=16, L=8", _genotype_step),
 } | {
     name: Duel(f"`{name}` of one architecture", partial(_ranker, name))
-    for name in ("synflow", "naswot", "jacov", "zico", "meco", "aznas", "isometry")
+    for name in ("synflow", "naswot", "jacov", "zico", "meco", "aznas", "trainability", "isometry")
 }

@@ -1,6 +1,7 @@
 """The training-free scores, written as plainly as their papers state them, on xautodl's network."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -78,28 +79,43 @@ def meco(network: nn.Module, batch: Batches) -> float:
 
 
 def aznas(network: Any, batch: Batches, images: int = 64) -> tuple[float, ...]:
-    for weight in layer_weights(network):
-        nn.init.kaiming_normal_(weight)
-    features, gains = [network.stem(torch.randn_like(batch(images).images))], []
-    for block in network.cells:
-        features.append(output := block(x := features[-1]))
-        signs = torch.randint_like(output, 2) * 2 - 1
-        back = nn.functional.pixel_unshuffle(torch.autograd.grad(output, x, signs)[0], x.shape[2] // output.shape[2])
-        gains.append(torch.linalg.svdvals(_rows(back).T @ _rows(signs) / len(_rows(signs))).max().item())
+    passages = _passages(network, batch, images)
+    features = [passages[0].x, *(each.output for each in passages)]
     spectra = [torch.linalg.eigvalsh(torch.cov(_rows(each.detach()).T)).clamp(min=0) for each in features]
     entropies = [torch.special.entr(each / each.sum()).sum().item() for each in spectra]
-    return sum(entropies), min(np.diff(entropies)), float(np.mean([2 - gain - 1 / gain for gain in gains]))
+    return sum(entropies), min(np.diff(entropies)), _trainability(passages)
+
+
+def trainability(network: Any, batch: Batches, images: int = 32) -> float:
+    return _trainability(_passages(network, batch, images))
 
 
 def isometry(network: Any, batch: Batches, images: int = 32) -> float:
+    passages = _passages(network, batch, images)
+    growths = [(each.back.square().mean().sqrt() * each.x.norm() / each.output.norm()).item() for each in passages]
+    return -np.abs(np.log(growths)).mean()
+
+
+def _passages(network: Any, batch: Batches, images: int) -> list[SimpleNamespace]:
     for weight in layer_weights(network):
         nn.init.kaiming_normal_(weight)
-    output, growths = network.stem(torch.randn_like(batch(images).images)), []
+    output, passages = network.stem(torch.randn_like(batch(images).images)), []
     for block in network.cells:
         output = block(x := output)
-        (back,) = torch.autograd.grad(output, x, torch.randint_like(output, 2) * 2 - 1)
-        growths.append((back.square().mean().sqrt() * x.norm() / output.norm()).item())
-    return -np.abs(np.log(growths)).mean()
+        (back,) = torch.autograd.grad(output, x, signs := torch.randint_like(output, 2) * 2 - 1)
+        passages.append(SimpleNamespace(x=x, output=output, signs=signs, back=back))
+    return passages
+
+
+def _trainability(passages: list[SimpleNamespace]) -> float:
+    gains = []
+    for each in passages:
+        back, signs = (
+            nn.functional.pixel_unshuffle(each.back, each.x.shape[2] // each.output.shape[2]),
+            _rows(each.signs),
+        )
+        gains.append(torch.linalg.svdvals(_rows(back).T @ signs / len(signs)).max().item())
+    return float(np.mean([2 - gain - 1 / gain for gain in gains]))
 
 
 def _rows(features: Tensor) -> Tensor:
