@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from methods.contract import Batch, Declared, Path, SearchSpace, Supernet
-from methods.settings import Settings, setting
+from methods.settings import Range, Settings, setting
 
 Needs = Literal["nothing", "a supernet", "gates"]
 Score = float | Tensor | Sequence[float]
@@ -21,12 +21,24 @@ class RankerSettings(Settings):
     weight: float = setting(1.0, "how much it counts beside the method's other rankers", gt=0, le=1000)
 
 
+def width_setting(default: int | None, description: str = "width") -> Any:
+    return setting(default, description, ge=1, le=512, miniature=2)
+
+
+def size_setting(default: int | None) -> Any:
+    return setting(default, "side to which larger images are averaged down", ge=4, le=1024)
+
+
+def images_setting(default: int, description: str, tune: Range) -> Any:
+    return setting(default, description, ge=2, le=4096, tune=tune, miniature=4)
+
+
 class NetworkSettings(RankerSettings):
     """The networks that a ranker looks at, whatever the supernet's size."""
 
-    channels: int | None = setting(None, "width; by default the benchmark's", ge=1, le=512, miniature=2)
+    channels: int | None = width_setting(None, "width; by default the benchmark's")
     cells: int | None = setting(None, "cells in a stage; by default the benchmark's", ge=1, le=50, miniature=1)
-    size: int | None = setting(None, "side to which larger images are averaged down", ge=4, le=1024)
+    size: int | None = size_setting(None)
 
 
 class Block(NamedTuple):

@@ -9,14 +9,14 @@ from torch import Tensor
 from methods.contract import Path
 from methods.rankers.passages import Passage, rows, watch_passages
 from methods.rankers.trainability import Gains
-from methods.ranking import NetworkSettings, Ranker
-from methods.settings import Range, setting
+from methods.ranking import NetworkSettings, Ranker, images_setting
+from methods.settings import Range
 
 _LAST = (math.nan,) * 4
 
 
 class AZNASSettings(NetworkSettings):
-    images: int = setting(64, "images of noise", ge=2, le=4096, tune=Range(8, 64, log=True), miniature=4)
+    images: int = images_setting(64, "images of noise", Range(8, 64, log=True))
 
 
 class AZNAS(Ranker):

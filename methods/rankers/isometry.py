@@ -5,13 +5,13 @@ from statistics import fmean
 
 from methods.contract import Path
 from methods.rankers.passages import Passage, watch_passages
-from methods.ranking import NetworkSettings, Ranker
-from methods.settings import Range, setting
+from methods.ranking import NetworkSettings, Ranker, images_setting, size_setting
+from methods.settings import Range
 
 
 class IsometrySettings(NetworkSettings):
-    size: int = setting(16, "side to which larger images are averaged down", ge=4, le=1024)
-    images: int = setting(32, "images of noise", ge=2, le=4096, tune=Range(8, 64, log=True), miniature=4)
+    size: int = size_setting(16)
+    images: int = images_setting(32, "images of noise", Range(8, 64, log=True))
 
 
 class Isometry(Ranker):

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from methods.contract import Path
-from methods.ranking import NetworkSettings, Ranker
-from methods.settings import Range, setting
+from methods.ranking import NetworkSettings, Ranker, images_setting, size_setting, width_setting
+from methods.settings import Range
 
 _OFFSET = 1e-5
 
@@ -15,9 +15,9 @@ _OFFSET = 1e-5
 class JacovSettings(NetworkSettings):
     """The defaults are the best of four sizes on the tuning fifth, and take an eighth of the published size's time."""
 
-    channels: int = setting(8, "width", ge=1, le=512, miniature=2)
-    size: int = setting(16, "side to which larger images are averaged down", ge=4, le=1024)
-    images: int = setting(128, "images that are compared", ge=2, le=4096, tune=Range(16, 128, log=True), miniature=4)
+    channels: int = width_setting(8)
+    size: int = size_setting(16)
+    images: int = images_setting(128, "images that are compared", Range(16, 128, log=True))
 
 
 class Jacov(Ranker):

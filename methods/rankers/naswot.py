@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from methods.contract import Path
-from methods.ranking import NetworkSettings, Ranker
-from methods.settings import Range, setting
+from methods.ranking import NetworkSettings, Ranker, images_setting
+from methods.settings import Range
 
 
 class NASWOTSettings(NetworkSettings):
-    images: int = setting(128, "images that are compared", ge=2, le=4096, tune=Range(16, 128, log=True), miniature=4)
+    images: int = images_setting(128, "images that are compared", Range(16, 128, log=True))
 
 
 class NASWOT(Ranker):

@@ -8,14 +8,14 @@ from torch import nn
 
 from methods.contract import Path
 from methods.rankers.passages import Passage, rows, watch_passages
-from methods.ranking import NetworkSettings, Ranker
-from methods.settings import Range, setting
+from methods.ranking import NetworkSettings, Ranker, images_setting, size_setting, width_setting
+from methods.settings import Range
 
 
 class TrainabilitySettings(NetworkSettings):
-    channels: int = setting(8, "width", ge=1, le=512, miniature=2)
-    size: int = setting(16, "side to which larger images are averaged down", ge=4, le=1024)
-    images: int = setting(32, "images of noise", ge=2, le=4096, tune=Range(8, 64, log=True), miniature=4)
+    channels: int = width_setting(8)
+    size: int = size_setting(16)
+    images: int = images_setting(32, "images of noise", Range(8, 64, log=True))
 
 
 class Trainability(Ranker):

@@ -5,12 +5,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from methods.contract import Path
-from methods.ranking import NetworkSettings, Ranker
+from methods.ranking import NetworkSettings, Ranker, images_setting
 from methods.settings import Range, setting
 
 
 class ZiCoSettings(NetworkSettings):
-    images: int = setting(64, "images in a batch", ge=2, le=4096, tune=Range(16, 128, log=True), miniature=4)
+    images: int = images_setting(64, "images in a batch", Range(16, 128, log=True))
     batches: int = setting(2, "batches whose gradients are compared", ge=2, le=1000, miniature=2)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import kendalltau
 
 from bench.data.table import load_table
+from bench.measuring.rankers import log_ranks
 from bench.spaces.table import Table
 
 RANKERS = ["loss", "flops", "jacov", "meco", "isometry", "trainability"]
@@ -17,14 +18,17 @@ DATASETS = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "imagenet16": "Image
 def taus(folder: Path, table: Table) -> pd.DataFrame:
     config = json.loads((folder / "result.json").read_bytes())["config"]
     scores = pd.read_csv(folder / "scores.csv.gz", index_col="arch").assign(loss=lambda frame: -frame.loss)
-    terms = np.log(scores[RANKERS].rank(pct=True)) * [config[name]["weight"] for name in RANKERS]
-    sums = {"all six": terms} | {f"all but {name}": terms.drop(columns=name) for name in RANKERS}
-    sums |= {f"{name} alone": terms[[name]] for name in RANKERS}
+    sets = {"all six": RANKERS} | {f"all but {name}": [each for each in RANKERS if each != name] for name in RANKERS}
+    sets |= {f"{name} alone": [name] for name in RANKERS}
+
+    def together(names: list[str]) -> np.ndarray:
+        return log_ranks(values := scores[names].to_numpy(), values, [config[name]["weight"] for name in names])
+
     cells = list(map(table.space.parse, scores.index))
     truths = {title: table.at(table.test[dataset], cells) for dataset, title in DATASETS.items()}
     return pd.DataFrame(
-        [[kendalltau(some.sum(axis=1), truth).statistic for truth in truths.values()] for some in sums.values()],
-        list(sums),
+        [[kendalltau(together(names), truth).statistic for truth in truths.values()] for names in sets.values()],
+        list(sets),
         list(truths),
     )
 
