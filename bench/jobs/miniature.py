@@ -140,6 +140,10 @@ class _Ranking(RankingJob):
     def _opinion(self, paths: Sequence[Architecture], tick: Tick) -> np.ndarray:
         return made_up_scores(self.space, paths)
 
+    def _references(self, table: Table) -> dict[str, Any]:
+        """They go through the whole space, and enter no checksum."""
+        return {}
+
     def run(self, tick: Tick) -> Outcome:
         """Picks once more, from the whole space, and notes what the search looks at on its way."""
         outcome = super().run(tick)

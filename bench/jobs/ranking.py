@@ -16,11 +16,12 @@ from bench.jobs.supernet_training import SupernetTraining
 from bench.measuring.fresh import FreshNetworks
 from bench.measuring.inherited import Inherited
 from bench.measuring.rankers import Jury
-from bench.measuring.ranking import kendall_tau, pick_metrics, rank_metrics
+from bench.measuring.ranking import Metrics, kendall_tau, pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
 from bench.measuring.scoring import ScoreBook, Scores, oriented
 from bench.runs.spec import RunSpec
 from bench.spaces.space import Architecture, Space
+from bench.spaces.table import Table
 from bench.training.batches import Pixels
 from bench.training.trainer import shape_of
 from methods.contract import Judge, Path
@@ -160,8 +161,11 @@ class RankingJob(Job):
         reported = np.array([not self.table.is_for_tuning(each) for each in self.architectures])
         ranking["kendall_tau_reporting"] = kendall_tau(ranked[reported], self.truth[reported])
         ranking |= pick_metrics(selection["pick"], self.table)
-        fields["references"] = reference_rows(self.architectures, self.table, self.dataset)
+        fields["references"] = self._references(self.table)
         return Outcome(ranking | metrics, fields, scores)
+
+    def _references(self, table: Table) -> dict[str, Metrics]:
+        return reference_rows(self.architectures, table, self.dataset)
 
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict() | {"selection": self.selection}
