@@ -1,5 +1,7 @@
-"""What the command's child processes have in common: those that do runs, and the one that writes to MLflow."""
+"""What a command and its child processes have in common: those that do runs, and the one that writes to MLflow."""
 
+import gc
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -24,6 +26,20 @@ def worker_environment(threads: int) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)),
     }
+
+
+def preload(module: str) -> None:
+    """Import it out of the garbage collector's sight, which would take a second to search PyTorch at start and exit.
+
+    Call it before any plug-in is loaded, since what exists by then may never be finalised.
+    """
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(module)
+            gc.freeze()
+        finally:
+            gc.enable()
 
 
 def take_standard_input() -> BinaryIO:

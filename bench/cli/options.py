@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bench.processes import preload
 from methods.errors import UserError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
@@ -60,6 +61,7 @@ def trains(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_shared_options(**given: Any) -> None:
+        preload("bench.commands")
         from bench.commands import prepare
         from bench.experiments.experiment import parse_assignments
 

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bench.processes import take_standard_input
+from bench.processes import preload, take_standard_input
 
 
 def main() -> None:
@@ -48,6 +48,7 @@ def main() -> None:
             emit({"stopping": True})
 
     # Imported late, so that the signals are caught during the seconds that torch takes to load.
+    preload("bench.running.execute")
     from filelock import Timeout
 
     from bench.running.execute import execute
