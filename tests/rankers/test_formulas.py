@@ -80,15 +80,16 @@ def test_aznas_has_the_closed_form_on_diagonal_blocks():
     assert ranker("trainability", Diagonal()).score(()) == pytest.approx(expected[2], abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["isometry", "trainability"])
-def test_a_random_score_is_its_plain_formula_on_the_authors_network_in_the_mean_over_draws(name):
+@pytest.mark.parametrize(("name", "bound"), [("isometry", 0.02), ("trainability", 0.045)])
+def test_a_random_score_is_its_plain_formula_on_the_authors_network_in_the_mean_over_draws(name, bound):
     models, ours = pytest.importorskip("xautodl.models"), ranker(name, images=8)
     config = {"name": "infer.tiny", "C": 3, "N": 2, "arch_str": NB201.format(CELLS[0]), "num_classes": 10}
     torch.manual_seed(0)
     network = models.get_cell_based_tiny_net(config).double()
     theirs = [getattr(plain, name)(network, ours.networks.batch, 8) for _ in range(40)]
     found = [ours.score(CELLS[0]) for _ in range(40)]
-    assert np.mean(found) == pytest.approx(np.mean(theirs), abs=0.7 * np.std(theirs))  # three standard errors
+    # Single draws have standard deviations of 0.03 and 0.07.
+    assert np.mean(found) == pytest.approx(np.mean(theirs), abs=bound)
 
 
 class Squaring(nn.Module):
