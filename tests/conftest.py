@@ -1,4 +1,3 @@
-import gc
 import os
 import sys
 from pathlib import Path
@@ -17,17 +16,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 REAL_DATA = os.environ.get("OGLBENCH_DATA")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    """The libraries and tests last to the end, so the garbage collector need not search them again and again."""
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def pytest_runtest_setup(item):
