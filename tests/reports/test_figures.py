@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure as Canvas
 from scipy import stats
+from scipy.spatial.distance import pdist
 
 from bench.data import table as tables
 from bench.reports.choices import Choices
@@ -99,6 +100,18 @@ def test_markdown_shows_the_cost_beside_a_method_that_trains_nothing(tmp_path, s
     save(tmp_path, [*results("spos", [0.4]), *results("jacov", [0.5], metrics={"steps": steps, "scoring_seconds": 3})])
     names = [block.name for block in report_document([tmp_path], "md").blocks if isinstance(block, Figure)]
     assert ("quality-against-cost" in names) == (steps == 0)
+
+
+def test_the_numbers_of_rows_with_much_the_same_result_do_not_hide_each_other(tmp_path):
+    for number, tau in enumerate([0.9, 0.1, *np.linspace(0.5, 0.51, 12)]):
+        save(tmp_path, results(f"m{number}", [tau]))
+    canvas = drawn(figures(tmp_path)["quality-against-cost"])
+    canvas.draw_without_rendering()
+    numbers = [text for text in canvas.axes[0].texts if text.get_text().isdigit()]
+    discs = [number.get_bbox_patch().get_window_extent() for number in numbers]
+    assert len(discs) == 14
+    assert pdist([disc.get_points().mean(0) for disc in discs]).min() > max(disc.width for disc in discs)
+    assert (numbers[0].xy[1], tuple(numbers[0].xyann)) == (0.9, (0, 0))
 
 
 def test_a_report_never_downloads_and_never_plots_against_another_table(scored_run, data_folder, monkeypatch, caplog):

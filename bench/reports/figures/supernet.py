@@ -23,6 +23,7 @@ from bench.reports.figures.canvas import (
     wrap,
 )
 from bench.reports.figures.curves import curves_figure, small_multiples
+from bench.reports.figures.numbering import number_points
 from bench.reports.lineup import Lineup
 from bench.reports.metrics import PEAK_DROP, TAU, TRAIN_SECONDS, Metric, fall
 from bench.reports.records import Run
@@ -111,12 +112,10 @@ def quality_against_cost(lineup: Lineup, quality: Metric, references: References
 
     def draw(canvas: "Canvas") -> None:
         axes = canvas.subplots()
-        for number, (row, (cost, found)) in enumerate(points.items(), start=1):
-            colour = series_style(row is lineup.baseline)["color"]
+        colours = [series_style(row is lineup.baseline)["color"] for row in points]
+        for (cost, found), colour in zip(points.values(), colours, strict=True):
             bars = axes.errorbar(cost, found.mean, np.nan_to_num(found.margin), color=colour, linewidth=0.6)
             mark_interval(bars, is_uninformative(found, quality.key))
-            disc = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": colour}
-            axes.text(cost, found.mean, f"{number:^2}", ha="center", va="center", size=7, bbox=disc)
         _mark_references(axes, references, quality)
         costs = [cost for cost, _ in points.values()]
         if min(costs) > 0 and max(costs) > LOGARITHMIC_FROM * min(costs):
@@ -127,6 +126,7 @@ def quality_against_cost(lineup: Lineup, quality: Metric, references: References
             axes.set_xlim(0, 1.05 * max(costs) or 1)
         axes.set(xlabel="Training and scoring (s)", ylabel=quality.title)
         add_key(canvas, labels)
+        number_points(axes, [(cost, found.mean) for cost, found in points.values()], colours)
 
     caption = f"Quality against cost, with 95% intervals over seeds. {DOTTED}{shown_note(len(shown), len(lineup.rows))}"
     return Figure("quality-against-cost", caption, grid_size(1, 1, 4.2, len(labels)), draw)
