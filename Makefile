@@ -19,8 +19,8 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/mypy --num-workers auto
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 speed: .venv/installed-dev
 	$(BIN)/python -m bench.speed

@@ -8,6 +8,7 @@ import typer
 
 from bench.cli.catalogue import Encoding
 from bench.cli.options import AsJson, Assignments, CheckpointSeconds, Device, Force, Mlflow, TimeLimit
+from bench.processes import preload
 
 Target = Annotated[str, typer.Argument(metavar="ARCH|RUN_FOLDER", help="An architecture, or a run for its pick.")]
 
@@ -28,6 +29,7 @@ def retrain(
     as_json: AsJson = False,
 ) -> None:
     """Train one architecture alone by its benchmark's recipe, and print its test accuracy."""
+    preload("bench.networks.retraining")
     from bench.experiments.experiment import parse_assignments
     from bench.networks import retraining
     from bench.running.options import Options
@@ -62,6 +64,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Save a network for torch.export.load, with a run's weights where it has them."""
+    preload("bench.networks.exporting")
     from bench.experiments.experiment import parse_assignments
     from bench.networks import exporting
 

@@ -9,6 +9,7 @@ import typer
 
 from bench.cli.catalogue import Encoding, SpaceName
 from bench.cli.options import AsJson
+from bench.processes import preload
 
 
 def report(
@@ -52,6 +53,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Print the leaderboard of finished runs, with intervals, differences and reference rows."""
+    preload("bench.reports.publish")
     from bench.reports.choices import parse_renames, read_choices
     from bench.reports.effects import effects_document
     from bench.reports.formats import find_format
@@ -109,6 +111,7 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Measure anyone's predictions against the ground truth, beside the reference rows."""
+    preload("bench.reports.predictions")
     from bench.reports.formats import markdown
     from bench.reports.prediction_files import Reading
     from bench.reports.predictions import assess

@@ -4,6 +4,7 @@ The source is the Optical Recognition of Handwritten Digits data (Alpaydin and K
 Repository), as bundled with scikit-learn. The shipped table holds for exactly these pixels.
 """
 
+from functools import cache
 from importlib.metadata import distribution
 
 import numpy as np
@@ -21,13 +22,16 @@ MEAN, STD = (41.3,), (81.6,)
 
 def load_digits(size: int | None) -> Images:
     shape = target_shape(CANVAS, CANVAS, size)
-    splits, arrays = [], []
-    for name, (digits, digit_labels) in source_digits().items():
-        canvases, labels = _clutter(name, digits, digit_labels)
-        arrays += [canvases, labels]
-        splits.append(Split(average_down(canvases[:, None], shape), labels))
-    train, valid, test = splits
-    return Images("digits", train, valid, test, 10, MEAN, STD, flip=False, padding=0, digest=checksum(*arrays))
+    cluttered, digest = _cluttered()
+    train, valid, test = (Split(average_down(canvases[:, None], shape), labels.copy()) for canvases, labels in cluttered)
+    return Images("digits", train, valid, test, 10, MEAN, STD, flip=False, padding=0, digest=digest)
+
+
+@cache
+def _cluttered() -> tuple[list[tuple[np.ndarray, np.ndarray]], str]:
+    """The canvases and labels of each split, and their checksum."""
+    splits = [_clutter(name, *source) for name, source in source_digits().items()]
+    return splits, checksum(*(array for split in splits for array in split))
 
 
 def source_digits() -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -1,7 +1,7 @@
 """Numbers for the points of a scatter plot, none of which hides another."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bench.reports.figures.canvas import GREY
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure as Canvas
 
 DISC = 13.0
 """The diameter of a number's disc with a little air, in typographic points."""
@@ -21,17 +22,19 @@ def number_points(axes: "Axes", points: Sequence[tuple[float, float]], colours: 
 
     Call it last, since room depends on the scales and on the layout.
     """
-    axes.figure.draw_without_rendering()
-    scale = 72 / axes.figure.dpi
+    canvas = cast("Canvas", axes.figure)
+    canvas.draw_without_rendering()
+    scale = 72 / canvas.dpi
     centres = axes.transData.transform(points) * scale
     offsets = _offsets(centres, axes.bbox.get_points() * scale)
-    axes.scatter(*np.transpose(points), s=6, c=colours, zorder=2)
+    xs, ys = zip(*points, strict=True)
+    axes.scatter(xs, ys, s=6, c=colours, zorder=2)
     line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 0}
     for number, (point, offset, colour) in enumerate(zip(points, offsets, colours, strict=True), start=1):
         axes.annotate(
             str(number),
             point,
-            offset,
+            tuple(offset),
             textcoords="offset points",
             arrowprops=line if offset.any() else None,
             ha="center",
