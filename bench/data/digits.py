@@ -23,7 +23,9 @@ MEAN, STD = (41.3,), (81.6,)
 def load_digits(size: int | None) -> Images:
     shape = target_shape(CANVAS, CANVAS, size)
     cluttered, digest = _cluttered()
-    train, valid, test = (Split(average_down(canvases[:, None], shape), labels.copy()) for canvases, labels in cluttered)
+    train, valid, test = (
+        Split(average_down(canvases[:, None], shape), labels.copy()) for canvases, labels in cluttered
+    )
     return Images("digits", train, valid, test, 10, MEAN, STD, flip=False, padding=0, digest=digest)
 
 

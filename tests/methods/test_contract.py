@@ -14,6 +14,7 @@ from bench.training.trainer import Trainer, Workload
 from methods import AddOn, Range, Sampler
 from methods.errors import DivergedError
 from methods.registry import load_method, load_part
+from methods.selection import EvolutionSettings
 from tests.methods.toy import CHOICES, Run, same, through_a_file
 from tests.tiny import TRAINING_PARTS
 
@@ -21,6 +22,7 @@ PARTS = {name: load_part(name).part for name in TRAINING_PARTS}
 SAMPLERS = [name for name, part in PARTS.items() if issubclass(part, Sampler)]
 ADD_ONS = [name for name in PARTS if name not in SAMPLERS]
 PAIRS = [f"{first}+{other}" for first in SAMPLERS for other in ADD_ONS if PARTS[first].trains in PARTS[other].suits]
+EVOLVING = [name for name in SAMPLERS if issubclass(PARTS[name].Settings, EvolutionSettings)]
 EVERYTHING = "pada+nsas+wpl+di+dynas+ogl"
 METHODS = [*SAMPLERS, *PAIRS, EVERYTHING]
 
@@ -30,7 +32,8 @@ UNCUT = [(0, 1, 1), (1, 0, 2), (2, 0, 3)]
 
 
 def start(name, seed=0):
-    return Run(name, steps=2 * (BEFORE + AFTER), seed=seed, wpl={"interval": 4})
+    evolving = {each: {"population": 10, "generations": 3} for each in EVOLVING}
+    return Run(name, steps=2 * (BEFORE + AFTER), seed=seed, wpl={"interval": 4}, **evolving)
 
 
 @cache

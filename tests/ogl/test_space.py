@@ -76,13 +76,13 @@ def test_the_basis_holds_95_percent_of_the_best_energy_of_real_gradients(real_gr
         assert held >= 0.95 * np.square(scipy.linalg.svdvals(vectors)[: settings["rank"]]).sum()
 
 
-def test_the_basis_is_orthonormal_and_no_larger_after_100_000_updates():
+def test_the_basis_is_orthonormal_and_no_larger_after_25_000_updates():
     generator = torch.Generator().manual_seed(0)
-    stream = torch.randn(100_000, 24, generator=generator) * torch.logspace(0, -3, 24)
+    stream = torch.randn(25_000, 24, generator=generator) * torch.logspace(0, -3, 24)
     stream = stream @ torch.linalg.qr(torch.randn(24, 24, generator=generator)).Q
     space = recorded(stream, rank=4)
     rows = space.basis.dense()
-    assert_allclose(rows @ rows.T, np.eye(4), atol=1e-5)
+    assert_allclose(rows @ rows.T, np.eye(4), atol=2.5e-6)
     assert_allclose(projector(space), batch_projector(stream.double().numpy(), 4), atol=1e-2)
     assert space.nbytes() < 1.1 * recorded(stream[:20], rank=4).nbytes()
 

@@ -38,7 +38,7 @@ def with_table(workplace):
 
 @pytest.mark.parametrize("name", FREE)
 def test_each_runs_in_another_space_and_trains_nothing(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("methods.selection._CLIMBS", 1)
+    monkeypatch.setattr("methods.selection._MOST_NEIGHBOURS", 1)
     result, folder = tiny.run(tmp_path, name, small(name) | {"space.name": "macro"})
     assert (result["status"], result["metrics"]["train_seconds"]) == ("finished", 0), result["error"]
     assert pd.read_csv(folder / "scores.csv").score.nunique() > 4

@@ -87,7 +87,9 @@ def test_every_part_works_in_it(tmp_path, name):
         if key.startswith(f"{name}.") and key.partition(".")[2] in load_part(name).part.Settings.model_fields
     }
     score = {"evaluation.score": "smoothed"} if name == "exhaustive" else {}
-    result, _ = tiny.run(tmp_path, method, IN_MACRO | own | score | {"monitor.enabled": False, "evaluation.images": 16})
+    # With the default split, the plan needs one miniature fewer.
+    brief = {"monitor.enabled": False, "evaluation.images": 16, "evaluation.split": "reporting"}
+    result, _ = tiny.run(tmp_path, method, IN_MACRO | own | score | brief)
     assert (result["status"], len(MACRO.parse(result["selected"]))) == ("finished", 8)
 
 

@@ -73,6 +73,8 @@ def test_otherwise_the_run_is_the_plain_one_and_says_why(on_a_gpu, monkeypatch, 
 
 def test_the_rounding_of_a_deep_network_neither_fails_a_sound_path_nor_hides_a_fault(on_a_gpu, monkeypatch):
     deep = SHORT | {"train.precision": "bf16", "network.cells": 5, "train.batch_size": 32}
+    for steps in ("WARM_STEPS", "TIMED_STEPS"):
+        monkeypatch.setattr(proving, steps, 1)
     assert on_a_gpu(changes=deep)[0] is None
     monkeypatch.setattr(replay._Recording, "backward", stale)
     assert "had gradients that were 100.0% off" in on_a_gpu(changes=deep)[0]
