@@ -13,6 +13,7 @@ from bench.data.table import find_table
 from bench.devices.hardware import DTYPES, make_repeatable
 from bench.jobs.settings import SECTIONS, Config
 from bench.measuring.clocks import Clocks
+from bench.measuring.monitor import spread
 from bench.measuring.rankers import Rankers
 from bench.measuring.scoring import Scorer
 from bench.runs.settings import SPACE
@@ -24,6 +25,7 @@ from bench.spaces.table import Table
 from bench.training.proving import Verdict, proven
 from bench.training.settings import EAGER, GpuSettings, TrainSettings
 from bench.training.trainer import Parts, Trainer, Workload
+from methods.contract import Route
 from methods.errors import UserError
 from methods.ranking import Ranker
 from methods.registry import LoadedPart, load_part
@@ -118,6 +120,19 @@ class Job(ABC):
 
     def log(self, step: int, values: dict[str, float]) -> None:
         self.curves.extend((step, name, float(value)) for name, value in values.items())
+
+    def train(self, tick: Tick, after_step: Callable[[int, Sequence[Route]], None] = lambda *_: None) -> None:
+        """Take the trainer's remaining steps, and log its curves on the way."""
+        context = self.trainer.context
+        logged = spread(CURVE_POINTS, context.steps)
+        with self.clocks.running("train"):
+            while context.step < context.steps:
+                routes = self.trainer.step()
+                if context.step in logged:
+                    with self.clocks.running("monitoring"):
+                        self.log(context.step, self.trainer.take_curves())
+                after_step(context.step, routes)
+                tick("training", context.step, context.steps)
 
     def prove_fast_path(self, settings: TrainSettings, parts: Parts, *, in_turns: bool = False) -> None:
         """Call it before the run's own trainer is made. Only a run on a GPU has `gpu` settings."""

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from bench.data.images import Images, Split
-from bench.jobs.job import CURVE_POINTS, Inputs, Job, Outcome, Pulse, Tick
-from bench.measuring.monitor import spread
+from bench.jobs.job import Inputs, Job, Outcome, Pulse, Tick
 from bench.measuring.scoring import Scorer
 from bench.runs.spec import RunSpec
 from bench.spaces.space import Space
@@ -37,14 +36,8 @@ class RetrainingJob(Job):
         self.trainer = Trainer(self.workload, self.config.network, train, parts, spec.seed, build=build)
 
     def run(self, tick: Tick) -> Outcome:
-        context, workload = self.trainer.context, self.workload
-        logged = spread(CURVE_POINTS, context.steps)
-        with self.clocks.running("train"):
-            while context.step < context.steps:
-                self.trainer.step()
-                if context.step in logged:
-                    self.log(context.step, self.trainer.take_curves())
-                tick("training", context.step, context.steps)
+        self.train(tick)
+        workload = self.workload
         test = Pixels(workload.images, workload.images.test, workload.device, workload.dtype)
         with self.clocks.running("scoring"):
             scorer = Scorer(self.trainer.supernet, test.fixed_batches(len(test), _TEST_BATCH), pulse=self.pulse)
@@ -54,7 +47,7 @@ class RetrainingJob(Job):
             "test_loss": scores.loss,
             "table_test_accuracy": self._listed_accuracy(),
             "parameters": sum(map(torch.numel, cast(Standalone, self.trainer.supernet).network.parameters())),
-            "steps": context.step,
+            "steps": self.trainer.context.step,
         }
         return Outcome(metrics, {"selected": self.spec.architectures[0]})
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.jobs.job import CURVE_POINTS, Job, Tick
-from bench.measuring.monitor import Monitor, spread
+from bench.jobs.job import Job, Tick
+from bench.measuring.monitor import Monitor
 from bench.spaces.space import Architecture
+from methods.contract import Route
 
 _CLOCKS = ("train", "monitoring", "compile")
 
@@ -35,19 +36,13 @@ class SupernetTraining:
         """Entries for the record."""
 
     def run(self, tick: Tick) -> None:
-        job, context = self.job, self.trainer.context
-        logged = spread(CURVE_POINTS, context.steps)
-        with job.clocks.running("train"):
-            while context.step < context.steps:
-                routes = self.trainer.step()
-                if context.step in logged:
-                    with job.clocks.running("monitoring"):
-                        job.log(context.step, self.trainer.take_curves())
-                if self.is_monitored and context.step in self.monitor.due:
-                    with job.clocks.running("monitoring"):
-                        job.log(context.step, self.monitor.measure(context.step, routes[0]))
-                tick("training", context.step, context.steps)
+        self.job.train(tick, self._measure)
         self.trained = self.trained or self.trainer.state_dict()
+
+    def _measure(self, step: int, routes: Sequence[Route]) -> None:
+        if self.is_monitored and step in self.monitor.due:
+            with self.job.clocks.running("monitoring"):
+                self.job.log(step, self.monitor.measure(step, routes[0]))
 
     def take_over(self, state: dict[str, Any], origin: str) -> None:
         """From the checkpoint of a finished run with the same training. Its cost counts as this run's too."""
