@@ -59,13 +59,19 @@ def _survivors(view: View) -> Text:
 
 
 def _clause(rows: Sequence[Row], side: str, view: View) -> Text:
-    more = f" and {len(rows) - MOST_NAMED} more" if len(rows) > MOST_NAMED else ""
+    names: list[str] = [Code(row.name) for row in rows[:MOST_NAMED]]
+    names += [f"{len(rows) - MOST_NAMED} more"] if len(rows) > MOST_NAMED else []
     baselines = {view.baselines.against[row].name for row in rows}
     return [
-        Code(", ".join(row.name for row in rows[:MOST_NAMED])),
-        f"{more} {'is' if len(rows) == 1 else 'are'} {side} than ",
+        *_listed(names),
+        f" {'is' if len(rows) == 1 else 'are'} {side} than ",
         Code(min(baselines)) if len(baselines) == 1 else "their baselines",
     ]
+
+
+def _listed(names: Text) -> Text:
+    *others, last = names
+    return [*[piece for name in others for piece in (", ", name)][1:], " and ", last] if others else [last]
 
 
 def _verdict(ranking: Ranking) -> Text:

@@ -145,3 +145,14 @@ def test_the_short_table_keeps_the_baseline_and_every_failure(tmp_path):
     text = summarise(report_document([tmp_path]), None)
     assert re.findall(r"^\| (\w+)", text, re.MULTILINE)[1:] == [*(f"m{19 - each}" for each in range(11)), "randomnas"]
     assert all(part in text for part in ("`m19` has the highest tau", "12 of the 22 rows", "seed 0, failed: NaN"))
+
+
+@pytest.mark.parametrize(
+    ("count", "named"),
+    [(1, "`m0` is"), (2, "`m0` and `m1` are"), (6, "`m0`, `m1`, `m2`, `m3` and 2 more are")],
+)
+def test_the_finding_names_the_rows_that_beat_the_baseline(tmp_path, count, named):
+    for number in range(count):
+        save(tmp_path, results(f"m{number}", [0.9 - number / 20 + noise for noise in (0, 0.01, 0.02)]))
+    save(tmp_path, results("randomnas", [0.1, 0.12, 0.11]))
+    assert f"{named} better than `randomnas`." in summarise(report_document([tmp_path]), None)
