@@ -1,21 +1,16 @@
 """PyTorch's fused SGD, with less Python before its kernel."""
 
 from collections.abc import Callable
-from inspect import unwrap
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from methods.optimizers import Unmarked
 
-class LeanSGD(torch.optim.SGD):
+
+class LeanSGD(Unmarked, torch.optim.SGD):
     """The stock step visits each weight several times, which takes longer than a GPU's whole forward pass."""
-
-    # The stock ones are marked for the compiler, and load it for that: over a second and 150 MB in every process.
-    add_param_group = unwrap(torch.optim.SGD.add_param_group)
-    zero_grad = unwrap(torch.optim.SGD.zero_grad)
-    state_dict = unwrap(torch.optim.SGD.state_dict)
-    load_state_dict = unwrap(torch.optim.SGD.load_state_dict)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():

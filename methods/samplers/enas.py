@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from methods.contract import Judge, Path, Route, Sampler, Step
 from methods.errors import require_finite
+from methods.optimizers import LeanAdam
 from methods.selection import RandomPickSettings, best_of
 from methods.settings import Range, setting
 
@@ -76,7 +77,7 @@ class ENAS(Sampler):
         self.generator = torch.Generator().manual_seed(int(self.rng.integers(2**62)))
         dtype = next(self.context.supernet.parameters()).dtype
         self.controller = Controller(self.context.space.mask, self.settings, dtype, self.generator)
-        self.adam = torch.optim.Adam(self.controller.parameters(), self.settings.lr, betas=(0.0, 0.999), eps=1e-3)
+        self.adam = LeanAdam(self.controller.parameters(), self.settings.lr, betas=(0.0, 0.999), eps=1e-3)
         self.baseline: float | None = None
         self.entropy = 0.0
         self.waiting: list[Path] = []

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from methods.contract import Batch, Judge, Path, Sampler, Step
 from methods.errors import require_finite
+from methods.optimizers import LeanAdam
 from methods.settings import Range, Settings, setting
 
 
@@ -23,7 +24,7 @@ class LogitSampler(Sampler):
         like = next(self.context.supernet.parameters())
         self.padding = ~self.context.space.mask.to(like.device)
         self.logits = torch.tensor(1e-3 * self.rng.standard_normal(self.padding.shape)).to(like).requires_grad_()
-        self.adam = torch.optim.Adam(
+        self.adam = LeanAdam(
             [self.logits], self.settings.lr, betas=(0.5, 0.999), weight_decay=self.settings.weight_decay
         )
 

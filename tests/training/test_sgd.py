@@ -28,12 +28,13 @@ def test_steps_with_ogl_and_a_resume_do_not_load_the_compiler():
     code = """
 import sys, torch, ogl
 from bench.training.sgd import LeanSGD
+from methods.optimizers import LeanAdam
 weight = torch.ones(3, 3, requires_grad=True)
-optimizer = ogl.OGL(LeanSGD([weight], 0.1, 0.9, fused=True), operations=[[weight]])
-optimizer.zero_grad()
-weight.square().sum().backward()
-optimizer.step()
-optimizer.load_state_dict(optimizer.state_dict())
+for optimizer in ogl.OGL(LeanSGD([weight], 0.1, 0.9, fused=True), operations=[[weight]]), LeanAdam([weight]):
+    optimizer.zero_grad()
+    weight.square().sum().backward()
+    optimizer.step()
+    optimizer.load_state_dict(optimizer.state_dict())
 assert "torch._dynamo" not in sys.modules
 """
     child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
