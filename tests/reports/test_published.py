@@ -65,18 +65,18 @@ def test_a_rerun_of_a_published_seed_adds_no_seed(tmp_path, standard):
 
 
 def test_two_precisions_of_one_method_are_two_marked_rows_whatever_they_are_called(tmp_path):
-    save(tmp_path, [mine("gdas", 0, 0.2), mine("gdas", 0, 0.6, BF16)])
-    board = bench.report(tmp_path, rows=["gdas"], rename={"gdas": "GDAS"})
-    assert dict(zip(board.label, board.kendall_tau, strict=True)) == {"GDAS (bf16)": 0.6, "GDAS (fp32)": 0.2}
+    save(tmp_path, [mine("own", 0, 0.2), mine("own", 0, 0.6, BF16)])
+    board = bench.report(tmp_path, rows=["own"], rename={"own": "Own"})
+    assert dict(zip(board.label, board.kendall_tau, strict=True)) == {"Own (bf16)": 0.6, "Own (fp32)": 0.2}
     text = page(tmp_path, published=True)
-    assert all(part in text for part in ("| gdas  ", "| gdas (bf16)", "| randomnas ‡", "rows ran with fp32"))
+    assert all(part in text for part in ("| own  ", "| own (bf16)", "| randomnas ‡", "rows ran with fp32"))
 
 
 def test_runs_that_cannot_join_are_told_which_setting_differs(tmp_path):
-    board = joined(tmp_path, [mine("gdas", 0, 0.2, BF16 | {"train.epochs": 7})])
-    assert (board.loc["gdas", "ranking"], board.loc["randomnas", "ranking"], board["ranking"].max()) == (1, 2, 2)
+    board = joined(tmp_path, [mine("own", 0, 0.2, BF16 | {"train.epochs": 7})])
+    assert (board.loc["own", "ranking"], board.loc["randomnas", "ranking"], board["ranking"].max()) == (1, 2, 2)
     assert "with the published standard runs: train.epochs is 7 here and 70 there." in page(tmp_path, published=True)
-    save(tmp_path, [mine("gdas", 1, 0.2, {"train.epochs": 7}) | {"table": None}])
+    save(tmp_path, [mine("own", 1, 0.2, {"train.epochs": 7}) | {"table": None}])
     assert "cannot share a table with those of section 1: the ground truth is" in page(tmp_path)
 
 
