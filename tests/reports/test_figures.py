@@ -114,6 +114,15 @@ def test_the_numbers_of_rows_with_much_the_same_result_do_not_hide_each_other(tm
     assert (numbers[0].xy[1], tuple(numbers[0].xyann)) == (0.9, (0, 0))
 
 
+@pytest.mark.parametrize(("name", "limits"), [("headline", "get_xlim"), ("quality-against-cost", "get_ylim")])
+def test_only_an_informative_interval_stretches_an_axis(tmp_path, name, limits):
+    steady = [0.5, 0.55, 0.6]
+    save(tmp_path, results("randomnas", steady) + results("gdas", [0.1, 0.3]))
+    low, high = getattr(drawn(figures(tmp_path)[name]).axes[0], limits)()
+    assert 0 < low < 0.2
+    assert stats.t.interval(0.95, 2, np.mean(steady), stats.sem(steady))[1] < high < 0.75
+
+
 def test_a_report_never_downloads_and_never_plots_against_another_table(scored_run, data_folder, monkeypatch, caplog):
     monkeypatch.setattr("bench.spaces.nb201.tables.fetch_all", lambda files: pytest.fail("a report tried to download"))
     save_table(data_folder, count=41)

@@ -10,7 +10,6 @@ from bench.reports.document import Figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.container import ErrorbarContainer
     from matplotlib.figure import Figure as Canvas
 
 WIDTH = 10.0
@@ -67,9 +66,14 @@ def series_style(position: int) -> dict[str, Any]:
     }
 
 
-def mark_interval(bars: "ErrorbarContainer", uninformative: bool) -> None:
-    for interval in bars.lines[2]:
-        interval.set_linestyle(":" if uninformative else "-")
+def plot_interval(axes: "Axes", point: tuple[float, float], uninformative: bool, **style: Any) -> None:
+    """An uninformative interval is dotted and may run off the axes, which it would stretch beyond reading."""
+    limits = axes.dataLim.frozen()
+    bars = axes.errorbar(*point, **style)
+    if uninformative:
+        bars.lines[2][0].set_linestyle(":")
+        axes.dataLim.set(limits)
+        axes.update_datalim([point])
 
 
 def wrap(label: str, width: int, lines: int | None = None) -> str:

@@ -13,8 +13,8 @@ from bench.reports.figures.canvas import (
     GREY,
     NARROW,
     WIDTH,
-    mark_interval,
     panels,
+    plot_interval,
     series_style,
     shown_note,
     wrap,
@@ -126,5 +126,4 @@ def _lined_panels(canvas: "Canvas", labels: Sequence[str], metrics: Sequence[Met
 
 def _plot_estimate(axes: "Axes", line: float, found: Estimate, uninformative: bool, **style: Any) -> None:
     margin = 0 if math.isnan(found.margin) else found.margin
-    bars = axes.errorbar(found.mean, line, xerr=margin, **{"marker": "o", "color": COLOUR} | style)
-    mark_interval(bars, uninformative)
+    plot_interval(axes, (found.mean, line), uninformative, xerr=margin, **{"marker": "o", "color": COLOUR} | style)

@@ -16,8 +16,8 @@ from bench.reports.figures.canvas import (
     NARROW,
     add_key,
     grid_size,
-    mark_interval,
     panels,
+    plot_interval,
     series_style,
     shown_note,
     wrap,
@@ -114,8 +114,8 @@ def quality_against_cost(lineup: Lineup, quality: Metric, references: References
         axes = canvas.subplots()
         colours = [series_style(row is lineup.baseline)["color"] for row in points]
         for (cost, found), colour in zip(points.values(), colours, strict=True):
-            bars = axes.errorbar(cost, found.mean, np.nan_to_num(found.margin), color=colour, linewidth=0.6)
-            mark_interval(bars, is_uninformative(found, quality.key))
+            uninformative, margin = is_uninformative(found, quality.key), np.nan_to_num(found.margin)
+            plot_interval(axes, (cost, found.mean), uninformative, yerr=margin, color=colour, linewidth=0.6)
         _mark_references(axes, references, quality)
         costs = [cost for cost, _ in points.values()]
         if min(costs) > 0 and max(costs) > LOGARITHMIC_FROM * min(costs):
