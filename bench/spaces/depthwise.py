@@ -1,7 +1,7 @@
 """Depthwise convolutions that train faster on a CPU.
 
-oneDNN's quick kernel for the weights' gradient takes at most three columns, and no dilation. Its general one takes two
-to seven times as long as the detours here.
+oneDNN's quick kernel for the weights' gradient takes at most three columns, no dilation, and no image that is smaller
+than the kernel. Its general one takes two to ten times as long as the detours here.
 """
 
 from typing import Any
@@ -34,12 +34,16 @@ class _InHalves(torch.autograd.Function):
 
 
 def _undilated(x: Tensor, weight: Tensor, stride: int = 1) -> Tensor:
+    is_tiny = min(x.shape[2:]) < weight.shape[-1]
     # In bfloat16 a stride or a tiny image gets oneDNN's reference kernel, which is ten times slower.
-    given, dtype = x.dtype, weight.dtype if stride > 1 or min(x.shape[2:]) < weight.shape[-1] else x.dtype
+    given, dtype = x.dtype, weight.dtype if stride > 1 or is_tiny else x.dtype
     x, weight = x.to(dtype), weight.to(dtype)
     if weight.shape[-1] == 5:
         return _InHalves.apply(x, weight, (stride, stride)).to(given)
-    return torch.conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, len(weight)).to(given)
+    padding = weight.shape[-1] // 2
+    if is_tiny:
+        x, padding = functional.pad(x, (padding,) * 4), 0
+    return torch.conv2d(x, weight, None, stride, padding, 1, len(weight)).to(given)
 
 
 def _by_phase(x: Tensor, weight: Tensor) -> Tensor:

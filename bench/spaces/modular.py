@@ -3,7 +3,7 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -49,6 +49,14 @@ class Choice(nn.Module):
 
 def _copied(value: Any) -> Any:
     return value.clone() if isinstance(value, Tensor) else value
+
+
+@contextmanager
+def precision_of(images: Tensor) -> Iterator[torch.dtype]:
+    """Autocast for images in bfloat16. It gives the type that logits have."""
+    wide = torch.promote_types(images.dtype, torch.float32)
+    with nullcontext() if images.dtype == wide else torch.autocast(images.device.type, images.dtype):
+        yield wide
 
 
 class ModularSupernet(Supernet):
@@ -104,14 +112,11 @@ class ModularSupernet(Supernet):
         return operations
 
     def logits(self, images: Tensor, route: Route, chosen: Architecture | None) -> Tensor:
-        wide = torch.promote_types(images.dtype, torch.float32)
-        if isinstance(route, Tensor):
-            self.routing.path, self.routing.gates = chosen, route.to(images.device, wide).unbind()
-        else:
-            self.routing.path, self.routing.gates = route, None
-        with ExitStack() as precision:
-            if images.dtype != wide:
-                precision.enter_context(torch.autocast(images.device.type, images.dtype))
+        with precision_of(images) as wide:
+            if isinstance(route, Tensor):
+                self.routing.path, self.routing.gates = chosen, route.to(images.device, wide).unbind()
+            else:
+                self.routing.path, self.routing.gates = route, None
             # With one channel, `contiguous` would keep the strides that mean channels-last.
             layout = torch.preserve_format if self.space.channels_last else torch.contiguous_format
             logits = self.network(images.clone(memory_format=layout))

@@ -9,6 +9,7 @@ from bench.measuring.scoring import Scorer
 from bench.spaces.modular import take_statistics
 from bench.spaces.registry import BUILT_IN, load_space
 from bench.spaces.space import Shape
+from bench.spaces.supernet import Evaluator
 from tests.tiny import colour_workload
 
 SHAPE = Shape(channels=2, height=8, width=8)
@@ -45,6 +46,17 @@ def test_one_hot_gates_equal_the_path_and_only_its_operations_get_gradients(supe
     logits.square().sum().backward()
     trained = {choice for choice, weights in supernet.operations.items() if weights[0].grad is not None}
     assert trained == set(enumerate(supernet.space.live(path))) & supernet.operations.keys()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_macro_scores_a_block_exactly_as_each_path_alone(dtype):
+    supernet = load_space("macro").supernet(SHAPE, 1)
+    batches = [each.images.to(dtype) for each in (BATCH, OTHER)]
+    block = sorted(some_paths(supernet))
+    block += [block[-1], (*block[-1][:-1], (block[-1][-1] + 1) % 3), block[0]]
+    shared = supernet.evaluator(batches, None, stacked=False, compiled=False)
+    alone = Evaluator(supernet, batches, None)
+    torch.testing.assert_close(shared(block, lambda: None), alone(block, lambda: None), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("is_hooked", [False, True])

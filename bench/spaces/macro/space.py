@@ -1,4 +1,4 @@
-"""NAS-Bench-Macro as a space. Its supernet is the general one."""
+"""NAS-Bench-Macro as a space."""
 
 import itertools
 import json
@@ -12,6 +12,8 @@ from bench.spaces.table import Table
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from bench.spaces.supernet import Supernet
 
 TABLE = Published(
     "https://raw.githubusercontent.com/xiusu/NAS-Bench-Macro/61a2bfc2ca0dce04d0997e6cf498047c27d6acf2/data/"
@@ -35,6 +37,11 @@ class NasBenchMacro(Space):
         from bench.spaces.macro.network import build
 
         return build(choose, shape)
+
+    def supernet(self, shape: Shape, seed: int = 0) -> "Supernet":
+        from bench.spaces.macro.supernet import MacroSupernet
+
+        return MacroSupernet(self, shape, seed)
 
     def size(self, architecture: Architecture, shape: Shape) -> int:
         return sum(cost.parameters for cost in _costs(architecture, shape))
