@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,11 @@ def checked(path: Sequence[int], space: Space, source: str = "pick() gave") -> A
     if not space.holds(found := tuple(map(operator.index, path))):
         raise ValueError(f"{source} {found}, which is not a path of the search space")
     return found
+
+
+def _in_round(tick: Tick, number: int) -> Tick:
+    """A search does not say how often it will ask for scores, so each round has a count of its own."""
+    return tick if number == 1 else lambda phase, done, total: tick(f"{phase} (round {number})", done, total)
 
 
 class RankingJob(Job):
@@ -129,7 +135,8 @@ class RankingJob(Job):
 
     def _select(self, tick: Tick) -> dict[str, Any]:
         metrics: dict[str, float] = self.trainer.costs() if self.training else dict(_UNTRAINED)
-        pick = self._pick(Judge(partial(self._opinion, tick=tick), self._candidates()))
+        rounds = count(1)
+        pick = self._pick(Judge(lambda paths: self._opinion(paths, _in_round(tick, next(rounds))), self._candidates()))
         if self.training:
             self._follow_weights()
             self.inherited.progress = partial(tick, "picking")

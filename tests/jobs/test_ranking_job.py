@@ -114,6 +114,14 @@ def test_a_run_on_the_gpus_fast_path_scores_the_same_and_says_if_it_was_eager(tm
     assert ("runs eagerly, since it watches" in capsys.readouterr().err) == is_eager
 
 
+def test_each_generation_of_a_pick_shows_its_own_progress(tmp_path):
+    (spec,) = tiny.plan("spos", {"spos.generations": 3, "spos.population": 6})
+    events = []
+    execute(spec, tmp_path, events.append)
+    ended = [event["phase"] for event in events if event["done"] == event["total"] and "picking" in event["phase"]]
+    assert ended == ["picking", "picking (round 2)", "picking (round 3)"]
+
+
 def test_a_file_names_the_scored_architectures_and_counts_by_its_content(tmp_path):
     cells = [to_string(cell) for cell in random_table(tmp_path / "table.json", count=12)]
     assert len({is_for_tuning(parse(cell)) for cell in cells}) == 2

@@ -63,7 +63,8 @@ def test_the_pick_searches_beyond_the_scored_architectures(tmp_path):
 def test_each_ranker_has_a_count_of_its_own_in_the_progress(tmp_path):
     spec, phases = tiny.plan("params+flops")[0], []
     RankingJob(spec, load_inputs(spec)).run(lambda phase, done, total: phases.append(phase))
-    assert list(dict.fromkeys(phases))[:3] == ["scoring by params", "scoring by flops", "picking by params"]
+    expected = ["scoring by params", "scoring by flops", "picking by params (round 2)"]
+    assert list(dict.fromkeys(phases))[:3] == expected
 
 
 def test_gates_rank_by_their_product_and_pick_the_largest(tmp_path):
