@@ -58,6 +58,18 @@ def in_process(monkeypatch):
 
 
 @pytest.fixture
+def no_miniatures(monkeypatch, request):
+    """For tests that are not about a run's identity. A miniature takes longer than most of their runs."""
+    from bench.files import digest
+
+    def by_name(kind, classes, settings):
+        return digest([kind, [each.__qualname__ for each in classes], settings])
+
+    if not request.node.get_closest_marker("miniatures"):
+        monkeypatch.setattr("bench.jobs.fingerprints._run_once", by_name)
+
+
+@pytest.fixture
 def workplace(tmp_path, monkeypatch):
     """A working directory from which plug-ins are imported, and forgotten afterwards."""
     monkeypatch.chdir(tmp_path)

@@ -7,6 +7,8 @@ from bench.experiments.plan import Planner
 from methods.errors import UserError
 from tests.tiny import TINY
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 MINE = """
 from methods.samplers.randomnas import RandomNAS
 class Mine(RandomNAS):

@@ -12,6 +12,8 @@ from bench.training.trainer import Workload
 from methods.errors import UserError
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 PLUG_INS = """
 import copy, torch
 from methods import AddOn
@@ -100,6 +102,7 @@ def test_an_extra_loss_reaches_the_gradients(tmp_path):
     assert not torch.allclose(doubled, plain)
 
 
+@pytest.mark.miniatures
 def test_the_first_releases_runs_of_a_method_with_hooks_are_not_reused():
     assert [tiny.plan(f"randomnas+mine.py:{name}")[0].first_id is None for name in ("Swaps", "Reweighs")] == [
         True,

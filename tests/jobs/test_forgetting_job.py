@@ -9,6 +9,8 @@ from bench.spaces.nb201.architecture import ALL
 from tests import tiny
 from tests.spaces.default import NB201
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 
 def test_the_metrics_follow_from_the_accuracy_matrix_and_the_curves(tmp_path):
     result, folder = tiny.run(tmp_path, kind="forget")

@@ -17,6 +17,8 @@ from tests import tiny
 from tests.spaces.default import NB201, is_for_tuning
 from tests.tiny import plan, random_table, run
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 
 @pytest.mark.parametrize(("score", "sign"), [("accuracy", 1), ("loss", -1), ("probe", -1)])
 def test_tau_equals_scipys_on_the_scores_file(tmp_path, score, sign):

@@ -38,7 +38,7 @@ def test_the_example_is_short_does_what_it_says_and_resumes(example):
 
 def test_the_example_runs_end_to_end(example):
     settings = {"train.steps": 20, "evaluation.architectures": 8, "evaluation.images": 64, "least.noise": 1}
-    results = bench.run("demo", methods=[example], seeds=[0], settings=settings, out="runs")
+    results = bench.run("demo", methods=[example], seeds=[0], settings=settings, out="runs", mlflow=False)
     assert results[["method", "steps"]].to_numpy().tolist() == [[example, 20]]
 
 

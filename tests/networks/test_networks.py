@@ -23,6 +23,8 @@ from methods.errors import UserError
 from tests import tiny
 from tests.spaces.default import NB201, shuffled
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 CELL = shuffled(ALL)[1]
 SMALL = {
     "data.name": "digits",

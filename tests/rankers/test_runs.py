@@ -19,6 +19,8 @@ from methods.registry import BUILT_IN, load_part
 from tests import tiny
 from tests.spaces.default import NB201
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 PAGE = (Path(__file__).parents[2] / "docs" / "rankers.md").read_text(encoding="utf-8")
 FREE = [name for name in BUILT_IN if load_part(name).is_ranker and load_part(name).part.needs == "nothing"]
 OPTIONS = {"out": "out", "device": "cpu", "jobs": 1, "mlflow": False, "progress": False}
@@ -37,6 +39,7 @@ def with_table(workplace):
 
 
 @pytest.mark.parametrize("name", FREE)
+@pytest.mark.miniatures
 def test_each_runs_in_another_space_and_trains_nothing(tmp_path, monkeypatch, name):
     monkeypatch.setattr("methods.selection._MOST_NEIGHBOURS", 1)
     result, folder = tiny.run(tmp_path, name, small(name) | {"space.name": "macro"})
@@ -129,6 +132,7 @@ def test_the_documented_ranker_runs(workplace, in_process):
         ("randomnas+nsas+fewshot", "rank", "one path in a step"),
     ],
 )
+@pytest.mark.miniatures
 def test_a_combination_without_a_meaning_is_refused(method, kind, message):
     with pytest.raises(UserError, match=message):
         tiny.plan(method, kind=kind)

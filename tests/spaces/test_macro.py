@@ -93,7 +93,7 @@ def test_every_part_works_in_it(tmp_path, name):
     assert (result["status"], len(MACRO.parse(result["selected"]))) == ("finished", 8)
 
 
-def test_its_commands_work_from_a_table_to_a_report(workplace, in_process):
+def test_its_commands_work_from_a_table_to_a_report(workplace, in_process, no_miniatures):
     settings = tiny.TINY | IN_MACRO | {"data.table": "auto", "truth.architectures": 20, "truth.steps": 3}
     options = {"settings": settings, "device": "cpu", "jobs": 1, "mlflow": False, "progress": False}
     bench.truth("demo", [0], **options)

@@ -17,6 +17,8 @@ from bench.spaces.space import Shape
 from methods.errors import UserError
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 PAGE = (Path(__file__).parents[2] / "docs" / "spaces.md").read_text()
 EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
 OWN = {"space.name": "my_space.py:Chain"}

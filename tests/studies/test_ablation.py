@@ -13,6 +13,8 @@ from bench.studies.variants import parse_vary, read_variants
 from methods.errors import UserError
 from tests.tiny import TINY, plan
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 
 @pytest.fixture(scope="module")
 def planner():

@@ -27,6 +27,8 @@ from methods.settings import Range
 from tests.spaces.default import is_for_tuning, save_trained_table
 from tests.tiny import random_table
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 BOTH = "randomnas,randomnas+ogl"
 TAU = "valid_kendall_tau"
 PLUGIN = """

@@ -8,6 +8,8 @@ from bench.runs import folder as files
 from bench.runs.record import Record
 from bench.studies.stopping import DEFAULT_MAX_SEEDS, Goal, Standing
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 PAIR = "randomnas,randomnas+ogl"
 
 

@@ -23,6 +23,8 @@ from tests.running.tiny import wait_until
 from tests.tracking.folders import CURVES, make_spec, write_run, write_study, write_variant
 from tests.tracking.stored import all_runs, curves_in_mlflow
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 
 @pytest.fixture
 def sent(monkeypatch):

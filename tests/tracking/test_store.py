@@ -14,6 +14,8 @@ from bench.tracking.store import Store
 from tests.tracking.folders import CURVES, METRICS, make_spec, write_run, write_study
 from tests.tracking.stored import all_runs, curves_in_folder, curves_in_mlflow
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
+
 
 class Killed(BaseException):
     pass
