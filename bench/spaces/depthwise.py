@@ -24,6 +24,9 @@ class _InHalves(torch.autograd.Function):
         x, weight = call.saved_tensors
         geometry = call.stride, (2, 2), (1, 1), False, (0, 0), len(weight)
         by_x = torch.ops.aten.convolution_backward(slope, x, weight, None, *geometry, (True, False, False))[0]
+        # `needs_input_grad` stays true when only other gradients are asked for, as in a step of architecture logits.
+        if not (call.needs_input_grad[1] and torch._C._will_engine_execute_node(call.next_functions[1][0])):
+            return by_x, None, None
         left, right = (
             conv2d_weight(
                 functional.pad(x, (*sides, 2, 2)), (len(weight), 1, 5, 3), slope, call.stride, groups=len(weight)
@@ -39,7 +42,8 @@ def _undilated(x: Tensor, weight: Tensor, stride: int = 1) -> Tensor:
     given, dtype = x.dtype, weight.dtype if stride > 1 or is_tiny else x.dtype
     x, weight = x.to(dtype), weight.to(dtype)
     if weight.shape[-1] == 5:
-        return _InHalves.apply(x, weight, (stride, stride)).to(given)
+        # A view, since the engine does not say whether it needs the gradient of a leaf.
+        return _InHalves.apply(x, weight[:], (stride, stride)).to(given)
     padding = weight.shape[-1] // 2
     if is_tiny:
         x, padding = functional.pad(x, (padding,) * 4), 0
