@@ -1,7 +1,10 @@
 """The DARTS network in ordinary modules, as it is searched and as it is retrained."""
 
 import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +65,21 @@ def _operation(operation: int, width: int, stride: int, *, search: bool) -> nn.M
     return nn.Sequential(*layers, *([] if search else [DropPath()]))
 
 
+@dataclass
+class _Options(Sequence[nn.Module]):
+    """An edge's operations, each built when it is asked for. A stand-alone network asks for one."""
+
+    width: int
+    stride: int
+    search: bool
+
+    def __len__(self) -> int:
+        return len(OPERATIONS)
+
+    def __getitem__(self, operation: Any) -> Any:
+        return _operation(range(len(self))[operation], self.width, self.stride, search=self.search)
+
+
 class Cell(nn.Module):
     def __init__(self, plan: layout.CellPlan, choose: Choose, *, search: bool) -> None:
         super().__init__()
@@ -69,12 +87,10 @@ class Cell(nn.Module):
         bring_older = FactorisedReduction if plan.follows_reduction else _projection
         self.older = bring_older(plan.older, plan.width, affine=not search)
         self.newer = _projection(plan.newer, plan.width, affine=not search)
-
-        def options(source: int) -> list[nn.Module]:
-            return [_operation(each, plan.width, plan.stride(source), search=search) for each in range(len(OPERATIONS))]
-
         self.states = nn.ModuleList(
-            nn.ModuleList(choose(edge, options(source)) for source, edge in enumerate(state))
+            nn.ModuleList(
+                choose(edge, _Options(plan.width, plan.stride(source), search)) for source, edge in enumerate(state)
+            )
             for state in states_of(plan.reduces)
         )
 
