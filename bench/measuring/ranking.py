@@ -4,7 +4,7 @@ A higher score is better. A value that is undefined, such as the correlation of 
 """
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats` on first use, which spares a run without a table a second.
 
 from bench.spaces.space import Architecture
 from bench.spaces.table import Table
@@ -19,14 +19,14 @@ FEWEST_FOR_AN_INTERVAL = 8
 def kendall_tau(scores: np.ndarray, truth: np.ndarray) -> float | None:
     """Kendall's tau-b of two aligned arrays. Entries whose truth is NaN are left out."""
     scores, truth, _ = _known(scores, truth)
-    return float(stats.kendalltau(scores, truth).statistic) if _varies(scores) and _varies(truth) else None
+    return float(scipy.stats.kendalltau(scores, truth).statistic) if _varies(scores) and _varies(truth) else None
 
 
 def rank_metrics(scores: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> Metrics:
     """Every ranking metric, from aligned arrays. Entries whose truth is NaN are left out."""
     scores, truth, known = _known(scores, truth)
     tau = kendall_tau(scores, truth)
-    spearman = None if tau is None else float(stats.spearmanr(scores, truth).statistic)
+    spearman = None if tau is None else float(scipy.stats.spearmanr(scores, truth).statistic)
     tau_bounds = spearman_bounds = NO_INTERVAL
     top20 = equal_size = precision = None
     if tau is not None and spearman is not None:
@@ -119,7 +119,7 @@ def _concordance(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     x_ranks, y_ranks = (np.unique(values, return_inverse=True)[1] for values in (x, y))
 
     def signs_within(groups: np.ndarray) -> np.ndarray:
-        return 2 * (stats.rankdata(groups * len(x) + x_ranks) - stats.rankdata(groups))
+        return 2 * (scipy.stats.rankdata(groups * len(x) + x_ranks) - scipy.stats.rankdata(groups))
 
     total, finer = np.zeros(len(x)), signs_within(y_ranks)
     for bit in range(int(y_ranks.max()).bit_length()):
@@ -138,7 +138,7 @@ def _signed_sums(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _leave_one_out(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Tau-b and Spearman's rho without each entry in turn, all at once."""
-    x, y = (stats.rankdata(values) - (len(values) + 1) / 2 for values in (scores, truth))
+    x, y = (scipy.stats.rankdata(values) - (len(values) + 1) / 2 for values in (scores, truth))
     terms = ((x, y, _concordance(x, y)), (x, x, _untied(x)), (y, y, _untied(y)))
     pairs = [signs.sum() / 2 - signs for _, _, signs in terms]
     # Removing an entry moves every other centred rank by half a place towards it.
@@ -153,6 +153,6 @@ def _jackknife_interval(correlation: float, left_out: np.ndarray) -> Bounds:
     if count < FEWEST_FOR_AN_INTERVAL or not np.isfinite(left_out).all() or abs(correlation) > 1 - 1e-12:
         return NO_INTERVAL
     error = np.sqrt((count - 1) * left_out.var()) / (1 - correlation**2)
-    reach = stats.t.ppf(0.975, count - 1) * error
+    reach = scipy.stats.t.ppf(0.975, count - 1) * error
     centre = np.arctanh(correlation)
     return float(np.tanh(centre - reach)), float(np.tanh(centre + reach))

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
-from scipy.stats import rankdata
+import scipy
 
 from bench.spaces.space import Architecture, Space
 
@@ -34,9 +33,9 @@ def _spread(space: Space, positions: np.ndarray, weights: np.ndarray) -> np.ndar
 def smoothed(space: Space, architectures: Sequence[Architecture], *scores: np.ndarray) -> np.ndarray:
     """For each of `space.all`, the kernel ridge regression of the architectures' mean rank, which runs from 0 to 1."""
     count, positions = len(architectures), _live_positions(space)[[space.index(each) for each in architectures]]
-    centred = (np.mean([rankdata(each) for each in scores], 0) - 0.5) / count - 0.5
-    kernel = LinearOperator(
+    centred = (np.mean([scipy.stats.rankdata(each) for each in scores], 0) - 0.5) / count - 0.5
+    kernel = scipy.sparse.linalg.LinearOperator(
         (count, count), lambda x: _spread(space, positions, x)[positions] + PENALTY * x, dtype=float
     )
-    weights, _ = cg(kernel, centred, rtol=1e-12, maxiter=10_000)
+    weights, _ = scipy.sparse.linalg.cg(kernel, centred, rtol=1e-12, maxiter=10_000)
     return 0.5 + _spread(space, positions, weights)[_live_positions(space)]

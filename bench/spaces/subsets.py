@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -19,9 +19,14 @@ def is_for_tuning(space: Space, architecture: Architecture) -> bool:
     return _hash(f"tuning {space.network_key(architecture)}") % 5 == 0
 
 
+@cache
+def _place(space: Space, architecture: Architecture) -> int:
+    return _hash(f"order {space.index(architecture)}")
+
+
 def shuffled(space: Space, architectures: Iterable[Architecture]) -> list[Architecture]:
     """A fixed pseudo-random order. A subset is a prefix of it, so a larger subset holds every smaller one."""
-    return sorted(architectures, key=lambda architecture: _hash(f"order {space.index(architecture)}"))
+    return sorted(architectures, key=partial(_place, space))
 
 
 def in_fixed_order(space: Space) -> Iterator[Architecture]:
