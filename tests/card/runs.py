@@ -4,7 +4,6 @@ import io
 from functools import partial
 
 import numpy as np
-import pytest
 import torch
 
 from bench.data.images import Images, Split
@@ -45,7 +44,8 @@ def require_the_cpus_values(device, run, parts, paths=(EAGER, FAST), **options):
         found = run(parts, device, gpu, resume=True, **options)
         assert found.keys() == expected.keys()
         for name, values in expected.items():
-            assert found[name] == pytest.approx(values, rel=1e-7, abs=1e-9), (name, gpu)
+            # `pytest.approx` would take longer over the weights than the run does.
+            np.testing.assert_allclose(found[name], values, 1e-7, 1e-9, equal_nan=False, err_msg=f"{name}, {gpu}")
 
 
 def new_trainer(parts, device, gpu, *, in_turns=False, steps=STEPS, dtype=torch.float64, channels=2, **changes):

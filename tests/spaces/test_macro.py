@@ -72,7 +72,7 @@ def test_other_text_is_refused(text):
 
 
 @pytest.mark.parametrize("name", TRAINING_PARTS)
-def test_every_part_works_in_it(tmp_path, name):
+def test_every_part_works_in_it(tmp_path, no_miniatures, name):
     method = name if issubclass(load_part(name).part, Sampler) else f"randomnas+{name}"
     few = {
         "enas.updates": 1,
@@ -87,8 +87,7 @@ def test_every_part_works_in_it(tmp_path, name):
         if key.startswith(f"{name}.") and key.partition(".")[2] in load_part(name).part.Settings.model_fields
     }
     score = {"evaluation.score": "smoothed"} if name == "exhaustive" else {}
-    # With the default split, the plan needs one miniature fewer.
-    brief = {"monitor.enabled": False, "evaluation.images": 16, "evaluation.split": "reporting"}
+    brief = {"monitor.enabled": False, "evaluation.images": 16}
     result, _ = tiny.run(tmp_path, method, IN_MACRO | own | score | brief)
     assert (result["status"], len(MACRO.parse(result["selected"]))) == ("finished", 8)
 

@@ -12,6 +12,7 @@ from bench.training import proving
 from bench.training.settings import GpuSettings
 from tests import tiny
 
+pytestmark = pytest.mark.usefixtures("no_miniatures")
 SHORT = {"train.steps": 3, "train.precision": "fp64", "monitor.enabled": False, "evaluation.architectures": 2}
 
 
@@ -73,6 +74,8 @@ def test_otherwise_the_run_is_the_plain_one_and_says_why(on_a_gpu, monkeypatch, 
 
 def test_the_rounding_of_a_deep_network_neither_fails_a_sound_path_nor_hides_a_fault(on_a_gpu, monkeypatch):
     deep = SHORT | {"train.precision": "bf16", "network.cells": 5, "train.batch_size": 32}
+    # Only the trial matters, and a CPU without bf16 is slow at it.
+    deep |= {"train.steps": 1, "evaluation.images": 8, "randomnas.candidates": 1}
     for steps in ("WARM_STEPS", "TIMED_STEPS"):
         monkeypatch.setattr(proving, steps, 1)
     assert on_a_gpu(changes=deep)[0] is None

@@ -62,7 +62,7 @@ def test_every_ranker_tells_genotypes_apart():
         assert len({tuple(each) for each in scores.values()}) == 2 or kind.needs == "a supernet", name
 
 
-def test_a_search_is_retrained_through_any_number_of_stops_and_exported(workplace, in_process):
+def test_a_search_is_retrained_through_any_number_of_stops_and_exported(workplace, in_process, no_miniatures):
     result, folder = tiny.run(workplace, "randomnas", SMALL | {"evaluation.architectures": 2, "evaluation.images": 8})
     size = {"network.channels": 2, "network.cells": 1, "train.steps": 4, "train.batch_size": 8, "train.threads": 1}
     (row,) = bench.retrain(folder, size | {"train.precision": "fp32"}, mlflow=False, progress=False).to_dict("records")

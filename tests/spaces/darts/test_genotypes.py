@@ -112,7 +112,7 @@ def test_a_malformed_one_is_told_why(text, cause):
         DARTS.read(text)
 
 
-def test_the_table_has_its_published_figures_and_is_not_tuned_on(real_data):
+def test_the_table_has_its_published_figures_and_is_not_tuned_on(real_data, no_miniatures):
     table = DARTS.table("cifar10")
     accuracies = table.test["cifar10"]
     assert (len(accuracies), round(accuracies.mean(), 2), round(accuracies.std(), 2)) == (214, 97.03, 0.23)
