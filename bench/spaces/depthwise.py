@@ -37,6 +37,8 @@ class _InHalves(torch.autograd.Function):
 
 
 def _undilated(x: Tensor, weight: Tensor, stride: int = 1) -> Tensor:
+    if weight.shape[-1] == 5 and max(x.shape[2:]) <= 2:
+        weight = weight[..., 1:-1, 1:-1]  # The outer ring meets only padding.
     is_tiny = min(x.shape[2:]) < weight.shape[-1]
     # In bfloat16 a stride or a tiny image gets oneDNN's reference kernel, which is ten times slower.
     given, dtype = x.dtype, weight.dtype if stride > 1 or is_tiny else x.dtype

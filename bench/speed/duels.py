@@ -14,6 +14,7 @@ import torch
 from bench.devices.hardware import DTYPES, native_precision
 from bench.measuring.fresh import FreshNetworks
 from bench.spaces.depthwise import Depthwise
+from bench.spaces.pointwise import Pointwise
 from bench.spaces.registry import load_space
 from bench.spaces.space import Architecture
 from bench.spaces.standalone import Standalone
@@ -70,7 +71,7 @@ def _macro_step(device: torch.device, rounds: int) -> Works:
     shape, (cells,) = shape_of(config.network, noise(config, device).images), balanced_rounds(1, space)
     plain = {cell: Plain(space.network(cell, shape), device, config) for cell in cells}
     for layer in (each for contestant in plain.values() for each in contestant.model.modules()):
-        if isinstance(layer, Depthwise):
+        if isinstance(layer, Depthwise | Pointwise):
             layer.__class__ = torch.nn.Conv2d  # type: ignore[assignment]
 
     def plain_steps(some: Sequence[Architecture]) -> None:

@@ -13,13 +13,10 @@ from bench.spaces.darts import layout
 from bench.spaces.darts.genotype import AVG_POOL, INPUTS, MAX_POOL, NONE, OPERATIONS, SKIP, states_of
 from bench.spaces.depthwise import Depthwise
 from bench.spaces.drop_path import DropPath
+from bench.spaces.pointwise import pointwise
 from bench.spaces.pooling import MeanPool
 from bench.spaces.space import Choose, Shape
 from methods.errors import UserError
-
-
-def _pointwise(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 1, stride, bias=False)
 
 
 class Zero(nn.Module):
@@ -32,8 +29,8 @@ class FactorisedReduction(nn.Module):
     def __init__(self, inputs: int, outputs: int, *, affine: bool) -> None:
         super().__init__()
         self.relu = nn.ReLU()
-        self.even = _pointwise(inputs, outputs // 2, 2)
-        self.odd = _pointwise(inputs, outputs - outputs // 2, 2)
+        self.even = pointwise(inputs, outputs // 2, 2)
+        self.odd = pointwise(inputs, outputs - outputs // 2, 2)
         self.norm = nn.BatchNorm2d(outputs, affine=affine)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -42,7 +39,7 @@ class FactorisedReduction(nn.Module):
 
 
 def _projection(inputs: int, outputs: int, *, affine: bool) -> nn.Module:
-    return nn.Sequential(nn.ReLU(), _pointwise(inputs, outputs), nn.BatchNorm2d(outputs, affine=affine))
+    return nn.Sequential(nn.ReLU(), pointwise(inputs, outputs), nn.BatchNorm2d(outputs, affine=affine))
 
 
 def _operation(operation: int, width: int, stride: int, *, search: bool) -> nn.Module:
@@ -61,7 +58,7 @@ def _operation(operation: int, width: int, stride: int, *, search: bool) -> nn.M
         for again in range(repeats):
             depthwise = Depthwise(width, size, 1 if again else stride, dilation)
             norm = nn.BatchNorm2d(width, affine=not search)
-            layers += [nn.ReLU(inplace=bool(again)), depthwise, _pointwise(width, width), norm]
+            layers += [nn.ReLU(inplace=bool(again)), depthwise, pointwise(width, width), norm]
     return nn.Sequential(*layers, *([] if search else [DropPath()]))
 
 
@@ -139,7 +136,7 @@ def auxiliary_head(network: Network, shape: Shape) -> tuple[nn.Module, nn.Module
     return cell, nn.Sequential(
         nn.ReLU(),
         nn.AvgPool2d((sides[0] - down, sides[1] - across), (down, across)),
-        _pointwise(cell.plan.outputs, 128),
+        pointwise(cell.plan.outputs, 128),
         nn.BatchNorm2d(128),
         nn.ReLU(inplace=True),
         nn.Conv2d(128, 768, 2, bias=False),

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from bench.spaces.depthwise import Depthwise
 from bench.spaces.macro import layout
+from bench.spaces.pointwise import pointwise
 from bench.spaces.space import Choose, Shape
 
 
@@ -16,12 +17,13 @@ def _chain(convolutions: list[layout.Convolution]) -> list[nn.Module]:
     """With a ReLU between them."""
     modules: list[nn.Module] = []
     for inputs, outputs, size, stride, groups in convolutions:
-        convolution = (
-            Depthwise(inputs, size, stride)
-            if groups > 1
-            else nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
-        )
-        modules += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+        if groups > 1:
+            modules.append(Depthwise(inputs, size, stride))
+        elif size == 1:
+            modules.append(pointwise(inputs, outputs, stride))
+        else:
+            modules.append(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False))
+        modules += [nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
     return modules[:-1]
 
 
