@@ -1,4 +1,4 @@
-"""1x1 convolutions that train faster on a CPU. On small images, a matrix product beats oneDNN by a fifth or more."""
+"""1x1 convolutions that train faster on a CPU. On small images, a matrix product is quicker than oneDNN."""
 
 import torch
 from torch import Tensor, nn

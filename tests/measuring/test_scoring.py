@@ -134,8 +134,8 @@ def test_bfloat16_ranks_as_float32_does(trained, device, large, monkeypatch):
     monkeypatch.setattr(onednn, "LARGE", large)
     losses, supernet = [], copy.deepcopy(trained).to(device)
     for dtype in (torch.float32, torch.bfloat16):
-        batches = Workload(load_images("digits"), torch.device(device), dtype).valid.fixed_batches(64, 64)
-        losses.append([scores.loss for scores in Scorer(supernet, batches).each(ALL[::523], probe=False)])
+        batches = Workload(load_images("digits"), torch.device(device), dtype).valid.fixed_batches(96, 96)
+        losses.append([scores.loss for scores in Scorer(supernet, batches).each(ALL[::263], probe=False)])
     assert losses[0] != losses[1]
     assert stats.kendalltau(*losses).statistic >= 0.97
 

@@ -28,7 +28,7 @@ def test_the_weights_gradient_is_computed_only_when_it_is_asked_for(monkeypatch)
 
 
 def test_it_has_second_derivatives():
-    layer, x = Depthwise(2, 5).double(), torch.randn(1, 2, 2, 2, dtype=torch.float64, requires_grad=True)
+    layer, x = Depthwise(2, 5).double(), torch.randn(1, 2, 3, 3, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradgradcheck(lambda x, weight: layer(x), (x, layer.weight), fast_mode=True)
 
 
