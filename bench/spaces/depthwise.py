@@ -78,4 +78,5 @@ class Depthwise(nn.Conv2d):
                 return _undilated(x, self.weight, stride)
             if stride == 1:
                 return _by_phase(x, self.weight)
-            return _undilated(x[:, :, ::stride, ::stride].contiguous(memory_format=torch.channels_last), self.weight)
+            # Sliced with the channels last, so that the gradient has them last too.
+            return _undilated(x.movedim(1, -1)[:, ::stride, ::stride].contiguous().movedim(-1, 1), self.weight)

@@ -25,6 +25,15 @@ class Zero(nn.Module):
         return 0
 
 
+def _joined(parts: list[Tensor]) -> Tensor:
+    """`cat` gives each part a slice as its gradient, on which the CPU's BN takes up to 14 times as long."""
+    for part in parts:
+        is_eager = part.is_cpu and part.requires_grad and not torch.compiler.is_compiling()
+        if is_eager and part.is_contiguous(memory_format=torch.channels_last):
+            part.register_hook(lambda slope: slope.contiguous(memory_format=torch.channels_last))
+    return torch.cat(parts, 1)
+
+
 class FactorisedReduction(nn.Module):
     def __init__(self, inputs: int, outputs: int, *, affine: bool) -> None:
         super().__init__()
@@ -35,7 +44,8 @@ class FactorisedReduction(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.relu(x)
-        return self.norm(torch.cat([self.even(x), self.odd(x[:, :, 1:, 1:])], 1))
+        # Unlike a slice, a negative padding keeps the gradient channels-last.
+        return self.norm(_joined([self.even(x), self.odd(nn.functional.pad(x, (-1, 0, -1, 0)))]))
 
 
 def _projection(inputs: int, outputs: int, *, affine: bool) -> nn.Module:
@@ -101,7 +111,7 @@ class Cell(nn.Module):
                 stride = self.plan.stride(0)
                 tensors.append(torch.zeros_like(states[0][:, :, ::stride, ::stride]))
             states.append(reduce(operator.add, tensors))
-        return torch.cat(states[INPUTS:], 1)
+        return _joined(states[INPUTS:])
 
 
 class Network(nn.Module):

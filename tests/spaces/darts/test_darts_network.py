@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 import bench
@@ -111,3 +112,20 @@ def test_drop_path_is_xautodls_and_spares_identities():
     torch.manual_seed(0)
     torch.testing.assert_close(found, plain(images)[1])
     assert not torch.allclose(found, ours(images))
+
+
+def test_gradients_reach_bn_and_relu_in_the_layout_that_has_quick_kernels():
+    layouts = []
+
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, call, types, arguments=(), named=None):
+            if call.overloadpacket in (torch.ops.aten.native_batch_norm_backward, torch.ops.aten.threshold_backward):
+                layouts.append(arguments[0].is_contiguous(memory_format=torch.channels_last))
+            return call(*arguments, **named or {})
+
+    supernet = DARTS.supernet(Shape(8, 1, height=8, width=8))
+    images = torch.randn(2, 3, 8, 8).contiguous(memory_format=torch.channels_last)
+    loss = supernet(images, DARTS.sequence()[1]).sum()
+    with Spy():
+        loss.backward()
+    assert set(layouts) == {True}
