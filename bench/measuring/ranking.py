@@ -47,6 +47,7 @@ def rank_metrics(scores: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> Me
         "spearman_high": spearman_bounds[1],
         "tau_top20": top20,
         "tau_equal_size": equal_size,
+        "equal_size_pairs": _pairs_within_groups(truth, sizes[known]),
         "precision_top5": precision,
     }
 
@@ -97,6 +98,11 @@ def _untied(values: np.ndarray) -> np.ndarray:
     """For each entry, how many others differ from it."""
     _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (len(values) - counts[group]).astype(float)
+
+
+def _pairs_within_groups(truth: np.ndarray, groups: np.ndarray) -> int:
+    """Those whose two members differ in truth."""
+    return round(sum(_untied(truth[groups == group]).sum() for group in np.unique(groups)) / 2)
 
 
 def _tau_within_groups(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> float | None:

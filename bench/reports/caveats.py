@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from bench.reports.metrics import INHERITED_ACCURACY, TAU, TUNING_TAU
+from bench.reports.metrics import EQUAL_SIZE_PAIRS, EQUAL_SIZE_TAU, INHERITED_ACCURACY, TAU, TUNING_TAU, Metric
 from bench.reports.records import Run
 from bench.reports.rows import Row
 from bench.reports.statistics import ROUNDING, Estimate
@@ -12,6 +12,7 @@ from bench.reports.statistics import ROUNDING, Estimate
 UNINFORMATIVE, NEAR_CHANCE = "uninformative", "near chance"
 NEAR_CHANCE_POINTS = 10
 FEWEST_ARCHITECTURES = 20
+FEWEST_PAIRS = 100
 
 _CORRELATION = r"(valid_)?(kendall_tau|tau_|spearman)"
 _RANGES = {
@@ -19,7 +20,7 @@ _RANGES = {
     r"(valid_)?precision_": (0, 1),
     r"(control_)?forgetting($|_accuracy)": (-100, 100),
     r".*accuracy|regret_|peak_drop": (0, 100),
-    r".*(_seconds|_bytes|_passes|steps|architectures)$": (0, math.inf),
+    r".*(_seconds|_bytes|_passes|_pairs|steps|architectures)$": (0, math.inf),
 }
 """By the start of a metric's key. The first match counts."""
 _CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet16": 120, "digits": 10}
@@ -55,6 +56,12 @@ def runs_near_chance(row: Row) -> int:
 def rests_on_chance(key: str, *rows: Row) -> bool:
     """Whether the metric is a rank correlation, and a run of any of the rows is near chance."""
     return bool(re.match(_CORRELATION, key)) and any(map(runs_near_chance, rows))
+
+
+def equal_size_column(measured: Iterable[Mapping[str, float | None]]) -> list[Metric]:
+    """None if it rests on a few pairs. Every seed orders those alike, so their interval would look precise."""
+    counts = [each.get(EQUAL_SIZE_PAIRS.key) for each in measured]
+    return [] if any(count is not None and count < FEWEST_PAIRS for count in counts) else [EQUAL_SIZE_TAU]
 
 
 def marked(text: str, marks: Sequence[str]) -> str:

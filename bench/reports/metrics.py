@@ -23,6 +23,7 @@ TAU = Metric("kendall_tau", "Tau", 3, better=1)
 TAU_BOUNDS = (Metric("kendall_tau_low", "From", 3), Metric("kendall_tau_high", "To", 3))
 TOP_TAU = Metric("tau_top20", "Tau, top 20%", 3, better=1)
 EQUAL_SIZE_TAU = Metric("tau_equal_size", "Tau, equal size", 3, better=1)
+EQUAL_SIZE_PAIRS = Metric("equal_size_pairs", "Pairs of equal size", 0)
 SPEARMAN = Metric("spearman", "Spearman", 3, better=1)
 PRECISION = Metric("precision_top5", "Precision, top 5%", 3, better=1)
 TUNING_TAU = Metric("valid_kendall_tau", "Validation tau", 3, better=1)
@@ -93,7 +94,7 @@ def recorded(runs: Sequence[Run]) -> list[Metric]:
     """Every metric that any of the runs has. One that reports do not know goes by its key."""
     keys = dict.fromkeys(key for run in runs for key in run.metrics)
     known = [*COSTS, PASSES, TAU, TOP_TAU, EQUAL_SIZE_TAU, SPEARMAN, PRECISION, TUNING_TAU, *OTHER_TAUS]
-    known += [INHERITED_ACCURACY, PEAK_DROP, FORGETTING, FINAL_ACCURACY]
+    known += [EQUAL_SIZE_PAIRS, INHERITED_ACCURACY, PEAK_DROP, FORGETTING, FINAL_ACCURACY]
     known += [metric for lag in lags(runs) for metric in (fall(lag), control_fall(lag))]
     for name, title in DATASET_TITLES.items():
         known += [pick_accuracy(name, f"Pick, {title} (%)"), regret(name, f"Regret, {title}")]

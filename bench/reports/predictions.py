@@ -12,6 +12,7 @@ from bench.experiments.listed import read_listed
 from bench.measuring.ranking import Metrics, mean_pick_metrics, rank_metrics
 from bench.measuring.references import reference_rows
 from bench.reports import metrics, notes
+from bench.reports.caveats import equal_size_column
 from bench.reports.document import Block, Bullets, Code, Document, Table, Text
 from bench.reports.prediction_files import Reading, read_predictions
 from bench.reports.tables import reference_lines
@@ -55,7 +56,13 @@ class Assessment:
         }
 
     def document(self) -> Document:
-        shown = [metrics.TAU, *metrics.TAU_BOUNDS, metrics.SPEARMAN, metrics.TOP_TAU, metrics.EQUAL_SIZE_TAU]
+        shown = [
+            metrics.TAU,
+            *metrics.TAU_BOUNDS,
+            metrics.SPEARMAN,
+            metrics.TOP_TAU,
+            *equal_size_column([self.measured]),
+        ]
         count = f"{self.measured['architectures']:,}"
         remarks: list[Text] = [["The highest score is that of ", Code(self.picks[0]), "."]]
         if len(self.picks) > 1:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench.reports import details, formats, metrics, notes, retrained
 from bench.reports.authoring import Selection
+from bench.reports.caveats import equal_size_column
 from bench.reports.choices import Choices
 from bench.reports.document import Block, Bullets, Code, Document, Figure, Paragraph, Table
 from bench.reports.figures import dots
@@ -90,7 +91,7 @@ def _leaders(view: View, choices: Choices) -> Iterator[Table]:
         scope = f" of {' or '.join(f'{count:,}' for count in counts)} architectures" if counts else ""
         name, subject = "ranking", f"Ranking{scope} on {notes.place(run)}."
         legend = "Kendall tau, the forward passes of training, and the pick's test accuracy."
-        shown = [metrics.TAU, metrics.PASSES, metrics.TOP_TAU, metrics.EQUAL_SIZE_TAU]
+        shown = [metrics.TAU, metrics.PASSES, metrics.TOP_TAU, *equal_size_column(each.metrics for each in view.runs)]
         shown.append(metrics.pick_accuracy(run.data.name))
     return leading_tables(name, view, shown, choices, subject, legend)
 

@@ -42,6 +42,7 @@ def test_every_tau_equals_a_count_over_its_pairs(pair):
     assert metrics["kendall_tau"] == tau_of_pairs(scores, truth, pairs)
     assert metrics["tau_top20"] == tau_of_pairs(scores, truth, [(i, j) for i, j in pairs if top[i] and top[j]])
     assert metrics["tau_equal_size"] == tau_of_pairs(scores, truth, [(i, j) for i, j in pairs if sizes[i] == sizes[j]])
+    assert metrics["equal_size_pairs"] == sum(sizes[i] == sizes[j] and truth[i] != truth[j] for i, j in pairs)
 
 
 @given(tied_pairs)

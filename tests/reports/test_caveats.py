@@ -39,6 +39,14 @@ def test_a_mean_is_marked_when_its_interval_leaves_the_metrics_range(tmp_path, k
     assert bench.report(tmp_path)[f"{key}_uninformative"].tolist() == [marked]
 
 
+@pytest.mark.parametrize(
+    ("pairs", "shown"), [({"equal_size_pairs": 99}, False), ({"equal_size_pairs": 100}, True), ({}, True)]
+)
+def test_the_tau_at_equal_size_needs_enough_pairs(tmp_path, pairs, shown):
+    save(tmp_path, results("gdas", [0.1, 0.2], metrics={"tau_equal_size": 0.5, **pairs}))
+    assert ("Tau, equal size" in text(tmp_path)) == shown
+
+
 def test_every_format_has_the_marks(tmp_path):
     references = {"size": {"kendall_tau": 0.6}}
     save(tmp_path, results("randomnas", [0.1, 0.11, 0.12], references=references) + results("gdas", [0.1, 0.3]))
