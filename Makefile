@@ -43,6 +43,7 @@ keep:
 	done
 
 results: .venv/installed
+	$(call report,darts,results/darts)
 	$(call report,forgetting,results/forgetting)
 	$(call report,forgetting-choice,results/forgetting-choice --effects)
 	$(call report,frontier,results/frontier)
