@@ -6,6 +6,7 @@ comment in that cell, which then stands for it. Spans in the first header, or th
     `gdas+ogl`   a method            `ogl.rank=1`, `rank=1`   a setting          `bf16`       a precision
     `+ogl`       how one ends        `ogl.rank` in a header   the cell is its value   `standard`   a folder of results/
 
+A folder that has a method's name ends in a slash, as `darts/`.
 A first cell that is in italics, and begins with a reference's name, is that reference. Any other span is prose.
 """
 
@@ -63,7 +64,7 @@ class Checker:
         self.published = published
         self.methods = {row.values["method"] for row in published if not row.values.get("reference")}
         self.references = {row.values["method"] for row in published} - self.methods
-        self.folders = {row.folder for row in published}
+        self.folders = {row.folder + end for row in published for end in ("", "/")} - self.methods
         self.columns = {title for row in published for title in row.titles}
         self._fitting = {}
 
@@ -124,7 +125,7 @@ class Checker:
 
     def _holds(self, row, condition):
         if condition in self.folders:
-            return row.folder == condition
+            return row.folder == condition.removesuffix("/")
         if condition in PRECISIONS:
             return row.has("train.precision", condition)
         return row.has(*condition.split("=", 1)) if "=" in condition else row.values["method"].endswith(condition)
