@@ -59,7 +59,7 @@ def rests_on_chance(key: str, *rows: Row) -> bool:
 
 
 def equal_size_column(measured: Iterable[Mapping[str, float | None]]) -> list[Metric]:
-    """None if it rests on a few pairs. Every seed orders those alike, so their interval would look precise."""
+    """Empty if it rests on a few pairs. Seeds may order those alike, and their interval would look precise."""
     counts = [each.get(EQUAL_SIZE_PAIRS.key) for each in measured]
     return [] if any(count is not None and count < FEWEST_PAIRS for count in counts) else [EQUAL_SIZE_TAU]
 
