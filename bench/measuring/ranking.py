@@ -28,13 +28,13 @@ def rank_metrics(scores: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> Me
     tau = kendall_tau(scores, truth)
     spearman = None if tau is None else float(scipy.stats.spearmanr(scores, truth).statistic)
     tau_bounds = spearman_bounds = NO_INTERVAL
-    top20 = equal_size = precision = None
+    equal_size, equal_size_pairs = _tau_within_groups(scores, truth, sizes[known])
+    top20 = precision = None
     if tau is not None and spearman is not None:
         taus, spearmans = _leave_one_out(scores, truth)
         tau_bounds, spearman_bounds = _jackknife_interval(tau, taus), _jackknife_interval(spearman, spearmans)
         top = truth >= _cutoff(truth, 0.2)
         top20 = kendall_tau(scores[top], truth[top])
-        equal_size = _tau_within_groups(scores, truth, sizes[known])
     if _varies(truth):
         precision = _precision(scores, truth, 0.05)
     return {
@@ -47,7 +47,7 @@ def rank_metrics(scores: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> Me
         "spearman_high": spearman_bounds[1],
         "tau_top20": top20,
         "tau_equal_size": equal_size,
-        "equal_size_pairs": _pairs_within_groups(truth, sizes[known]),
+        "equal_size_pairs": equal_size_pairs,
         "precision_top5": precision,
     }
 
@@ -100,13 +100,8 @@ def _untied(values: np.ndarray) -> np.ndarray:
     return (len(values) - counts[group]).astype(float)
 
 
-def _pairs_within_groups(truth: np.ndarray, groups: np.ndarray) -> int:
-    """Those whose two members differ in truth."""
-    return round(sum(_untied(truth[groups == group]).sum() for group in np.unique(groups)) / 2)
-
-
-def _tau_within_groups(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> float | None:
-    """Tau-b over the pairs whose two members lie in one group."""
+def _tau_within_groups(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> tuple[float | None, int]:
+    """Tau-b over the pairs whose two members lie in one group, and how many of them differ in truth."""
     agreement = score_pairs = truth_pairs = 0.0
     for group in np.unique(groups):
         group_scores, group_truth = scores[groups == group], truth[groups == group]
@@ -114,7 +109,8 @@ def _tau_within_groups(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray
         agreement += (kendall_tau(group_scores, group_truth) or 0.0) * np.sqrt(in_scores * in_truth)
         score_pairs += in_scores
         truth_pairs += in_truth
-    return float(agreement / np.sqrt(score_pairs * truth_pairs)) if score_pairs and truth_pairs else None
+    tau = float(agreement / np.sqrt(score_pairs * truth_pairs)) if score_pairs and truth_pairs else None
+    return tau, round(truth_pairs / 2)
 
 
 def _concordance(x: np.ndarray, y: np.ndarray) -> np.ndarray:
