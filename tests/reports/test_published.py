@@ -97,7 +97,6 @@ def test_an_experiment_that_extends_a_published_one_is_warned_before_training(tm
 
 def test_the_published_runs_come_with_their_curves_and_need_no_folder():
     document = report_document([], "html", Choices(published=True, rows=["randomnas+ogl"]))
-    figures = {block.name.rstrip("-0123456789") for block in document.blocks if isinstance(block, Figure)}
-    assert {"tau-over-training", "accuracy-in-turn"} <= figures
+    assert {"tau-over-training", "accuracy-in-turn-3"} <= {b.name for b in document.blocks if isinstance(b, Figure)}
     with pytest.raises(UserError, match="--published"):
         bench.report()
