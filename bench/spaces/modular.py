@@ -1,7 +1,5 @@
 """The supernet of any space that is built from ordinary modules."""
 
-import copy
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -11,13 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from bench.spaces.copying import copy_network
 from bench.spaces.space import Architecture, Choose, Shape, Space
 from bench.spaces.strided import subsample_first
 from bench.spaces.supernet import Supernet
 from methods.contract import Route, Watcher
-
-_TABLES = {OrderedDict, dict, set}
-_PLAIN = {bool, int, float, str, type(None)}
 
 
 @dataclass
@@ -156,33 +152,10 @@ class ModularSupernet(Supernet):
             _forget_statistics(self.network)
 
     def extract(self, architecture: Architecture) -> nn.Module:
-        """As `copy.deepcopy`, which would take longer than most rankers' own work, with each choice made."""
-        copies: dict[int, Any] = {}
-        originals: list[nn.Module] = []
+        def chosen(module: nn.Module) -> nn.Module:
+            return module.options[architecture[module.edge]] if isinstance(module, Choice) else module
 
-        def allocate(module: nn.Module | None) -> None:
-            if isinstance(module, Choice):
-                allocate(chosen := module.options[architecture[module.edge]])
-                copies[id(module)] = copies[id(chosen)]
-            elif module is not None and id(module) not in copies:
-                copies[id(module)] = object.__new__(type(module))
-                originals.append(module)
-                for child in module._modules.values():
-                    allocate(child)
-
-        def copied(value: Any) -> Any:
-            if type(value) in _PLAIN or (type(value) is tuple and set(map(type, value)) <= _PLAIN):
-                return value
-            # Most of a module's attributes are empty tables of hooks.
-            return type(value)() if type(value) in _TABLES and not value else copy.deepcopy(value, copies)
-
-        allocate(self.network)
-        for module in originals:
-            own = module._forward_pre_hooks.items()
-            hooks = OrderedDict((key, hook) for key, hook in own if hook != self._keep_features)
-            attributes = vars(module) | {"_forward_pre_hooks": hooks}
-            vars(copies[id(module)]).update({name: copied(value) for name, value in attributes.items()})
-        return copies[id(self.network)]
+        return copy_network(self.network, chosen, without=self._keep_features)
 
 
 @torch.no_grad()
