@@ -26,6 +26,8 @@ class MeCo(Ranker):
         def keep(module: nn.Module, inputs: Any, output: Any) -> None:
             if not (isinstance(output, Tensor) and output.dim() == 4):
                 return
+            if output.shape[1] >= output[0, 0].numel():
+                return  # So few pixels leave the correlations singular, and the least eigenvalue 0.
             # A container gives the very tensor that its last layer gave.
             if not (seen and seen[-1][0] is output and seen[-1][1] == output._version):
                 pixels = output[0].flatten(1).T
