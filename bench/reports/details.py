@@ -1,6 +1,7 @@
 """What follows a leaderboard: forgetting and the means in every format, and the rest where there is room."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from bench.reports import metrics
 from bench.reports.association import association_table
@@ -43,8 +44,9 @@ def _supernet(view: View, choices: Choices, detailed: bool) -> Iterator[Block | 
         "that of one not trained at that step, and the mean drop from the peak."
     )
     shown = [*falls, *map(metrics.control_fall, lags if detailed else lags[-1:]), metrics.PEAK_DROP]
+    trained = replace(view, rows=[row for row in view.rows if not row.trains_nothing])
     forgotten = [
-        means_table("falls", caption, view, [*shown, *[metrics.TRAIN_SECONDS] * (not detailed)], choices),
+        means_table("falls", caption, trained, [*shown, *[metrics.TRAIN_SECONDS] * (not detailed)], choices),
         association_table(view.rows, [*falls, metrics.PEAK_DROP]),
     ]
     # A detailed report opens with a figure of the first.

@@ -102,6 +102,13 @@ def test_markdown_shows_the_cost_beside_a_method_that_trains_nothing(tmp_path, s
     assert ("quality-against-cost" in names) == (steps == 0)
 
 
+def test_a_method_that_trains_nothing_is_not_in_the_table_of_forgetting(tmp_path):
+    trained = results("spos", [0.4], metrics={"peak_drop": 1.0})
+    save(tmp_path, [*trained, *results("jacov", [0.5], metrics={"steps": 0, "train_seconds": 0})])
+    (falls,) = (block for block in report_document([tmp_path], "md").blocks if getattr(block, "name", "") == "falls")
+    assert [line[0].text for line in falls.rows] == ["spos"]
+
+
 def test_the_numbers_of_rows_with_much_the_same_result_do_not_hide_each_other(tmp_path):
     for number, tau in enumerate([0.9, 0.1, *np.linspace(0.5, 0.51, 12)]):
         save(tmp_path, results(f"m{number}", [tau]))
