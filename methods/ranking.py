@@ -39,6 +39,7 @@ class NetworkSettings(RankerSettings):
     channels: int | None = width_setting(None, "width; by default the benchmark's")
     cells: int | None = setting(None, "cells in a stage; by default the benchmark's", ge=1, le=50, miniature=1)
     size: int | None = size_setting(None)
+    draws: int = setting(1, "draws of weights and images over which the score is averaged", ge=1, le=100)
 
 
 class Block(NamedTuple):

@@ -103,13 +103,16 @@ def _steps_with_a_resume(build: Callable[[], Trainer]) -> tuple[Rehearsal, Train
 def _some_scores(rankers: Rankers, trainer: Trainer | None, space: Space, shape: Shape, dtype: torch.dtype) -> str:
     images, paths = noise(shape), space.sequence()[:2]
     pixels = Pixels(images, images.train, torch.device("cpu"), dtype)
-    context = RankerContext(
-        space.rules(shape),
-        lambda size: FreshNetworks(space, pixels, shape.classes, size, 0),
-        trainer.supernet if trainer else None,
-        lambda name, asked: made_up_scores(space, asked),
-        lambda: trainer.method.sampler.learned_gates() if trainer else None,
-    )
+
+    def context(seed: int) -> RankerContext:
+        return RankerContext(
+            space.rules(shape),
+            lambda size: FreshNetworks(space, pixels, shape.classes, size, seed),
+            trainer.supernet if trainer else None,
+            lambda name, asked: made_up_scores(space, asked),
+            lambda: trainer.method.sampler.learned_gates() if trainer else None,
+        )
+
     jury = CoarseJury(rankers, context, space, paths, 0)
     jury.scores(paths, lambda *_: None)
     return repr(jury.known)

@@ -64,14 +64,14 @@ class RankingJob(Job):
             self.inherited = Inherited(book, self.architectures)
         self.jury = None
         if inputs.rankers:
-            self.jury = self.JURY(inputs.rankers, self._ranker_context(), self.space, self.architectures, spec.seed)
+            self.jury = self.JURY(inputs.rankers, self._ranker_context, self.space, self.architectures, spec.seed)
         self.uses_weights = not inputs.rankers or any(kind.needs == "a supernet" for kind, _ in inputs.rankers)
         self.selection: dict[str, Any] | None = None
 
-    def _ranker_context(self) -> RankerContext:
+    def _ranker_context(self, seed: int) -> RankerContext:
         return RankerContext(
             self.rules,
-            lambda size: FreshNetworks(self.space, self._pixels, self.workload.images.classes, size, self.spec.seed),
+            lambda size: FreshNetworks(self.space, self._pixels, self.workload.images.classes, size, seed),
             self.trainer.supernet if self.training else None,
             lambda name, paths: self.inherited(name, paths),
             lambda: self.trainer.method.sampler.learned_gates(),

@@ -14,6 +14,7 @@ import bench
 from bench.cli import app
 from bench.jobs.job import load_inputs
 from bench.jobs.ranking import RankingJob
+from bench.training.randomness import derived_seed
 from methods.errors import UserError
 from methods.registry import BUILT_IN, load_part
 from tests import tiny
@@ -56,6 +57,19 @@ def test_several_combine_by_weighted_log_ranks_and_what_is_not_finite_is_last(tm
     assert (len(scores), np.isneginf(scores.jacov).any()) == (13, True)
     expected = np.log(rankdata([-scores.loss, scores.jacov, scores.params], axis=1) / 13).T @ [0.25, 2, 1]
     assert list(scores.score) == pytest.approx(list(expected))
+
+
+def test_draws_average_over_the_seeds_own_networks_and_further_ones(tmp_path, with_table):
+    Path("cells.txt").write_text("\n".join(with_table[1]))
+    changes = small("naswot") | {"evaluation.architectures": "cells.txt"}
+
+    def scores(seed, draws):
+        folder = tiny.run(tmp_path / f"{seed}-{draws}", "naswot", changes | {"naswot.draws": draws}, seed=seed)[1]
+        return pd.read_csv(folder / "scores.csv").naswot.to_numpy()
+
+    first, second = scores(0, 1), scores(derived_seed(0, "draw 1"), 1)
+    assert not np.allclose(first, second)
+    assert list(scores(0, 2)) == pytest.approx(list((first + second) / 2))
 
 
 def test_the_pick_searches_beyond_the_scored_architectures(tmp_path):
