@@ -33,9 +33,14 @@ def taus(folder: Path, table: Table) -> pd.DataFrame:
     )
 
 
+def is_the_recipe(record: Path) -> bool:
+    run = json.loads(record.read_bytes())
+    return run["metrics"]["architectures"] == 1000 and run["config"]["jacov"].get("draws", 1) == 1
+
+
 if __name__ == "__main__":
     records = Path(__file__).parent.glob(f"weighted+muon+{'+'.join(RANKERS)}-seed*/result.json")
-    folders = [each.parent for each in records if json.loads(each.read_bytes())["metrics"]["architectures"] == 1000]
+    folders = [each.parent for each in records if is_the_recipe(each)]
     table = load_table("cifar10")
     print(f"| Rankers | {' | '.join(DATASETS.values())} |\n|---|--:|--:|--:|")
     for label, row in (sum(taus(folder, table) for folder in folders) / len(folders)).iterrows():
