@@ -125,7 +125,7 @@ def test_each_interval_in_the_readme_and_the_results_page_stands_in_a_published_
 def test_the_parts_of_frontier_are_what_its_scores_give(real_data, capsys):
     runpy.run_path(ROOT / "results/frontier/parts.py", run_name="__main__")
     table = capsys.readouterr().out
-    assert (table.count("\n"), table in (ROOT / "docs/results.md").read_text()) == (15, True)
+    assert (table.count("\n"), table in (ROOT / "docs/results.md").read_text()) == (16, True)
 
 
 @pytest.mark.parametrize(
