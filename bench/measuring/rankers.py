@@ -46,6 +46,7 @@ class Jury:
             }
             for kind, settings in rankers
         }
+        """For each name, a ranker for each seed over which its score is averaged."""
         self.weights = [settings.weight if isinstance(settings, RankerSettings) else 1 for _, settings in rankers]
         self.known: dict[str, dict[Architecture, list[float]]] = {name: {} for name in self.needs}
 
