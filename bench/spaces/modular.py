@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from bench.spaces.copying import copy_network
+from bench.spaces.reuse import reusing_outputs
 from bench.spaces.space import Architecture, Choose, Shape, Space
 from bench.spaces.strided import subsample_first
 from bench.spaces.supernet import Supernet
@@ -108,7 +109,7 @@ class ModularSupernet(Supernet):
         return operations
 
     def logits(self, images: Tensor, route: Route, chosen: Architecture | None) -> Tensor:
-        with precision_of(images) as wide:
+        with precision_of(images) as wide, reusing_outputs():
             if isinstance(route, Tensor):
                 self.routing.path, self.routing.gates = chosen, route.to(images.device, wide).unbind()
             else:

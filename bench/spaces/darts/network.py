@@ -15,6 +15,7 @@ from bench.spaces.depthwise import Depthwise
 from bench.spaces.drop_path import DropPath
 from bench.spaces.pointwise import pointwise
 from bench.spaces.pooling import MeanPool
+from bench.spaces.reuse import Reused
 from bench.spaces.space import Choose, Shape
 from methods.errors import UserError
 
@@ -23,6 +24,18 @@ class Zero(nn.Module):
     def forward(self, x: Tensor) -> int:
         """A number, which a cell can leave out of its sum."""
         return 0
+
+
+class ReusedReLU(Reused, nn.ReLU):
+    pass
+
+
+class ReusedMaxPool(Reused, nn.MaxPool2d):
+    pass
+
+
+class ReusedMeanPool(Reused, MeanPool):
+    pass
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
@@ -37,7 +50,7 @@ def _joined(parts: list[Tensor]) -> Tensor:
 class FactorisedReduction(nn.Module):
     def __init__(self, inputs: int, outputs: int, *, affine: bool) -> None:
         super().__init__()
-        self.relu = nn.ReLU()
+        self.relu = ReusedReLU()
         self.even = pointwise(inputs, outputs // 2, 2)
         self.odd = pointwise(inputs, outputs - outputs // 2, 2)
         self.norm = nn.BatchNorm2d(outputs, affine=affine)
@@ -49,7 +62,7 @@ class FactorisedReduction(nn.Module):
 
 
 def _projection(inputs: int, outputs: int, *, affine: bool) -> nn.Module:
-    return nn.Sequential(nn.ReLU(), pointwise(inputs, outputs), nn.BatchNorm2d(outputs, affine=affine))
+    return nn.Sequential(ReusedReLU(), pointwise(inputs, outputs), nn.BatchNorm2d(outputs, affine=affine))
 
 
 def _operation(operation: int, width: int, stride: int, *, search: bool) -> nn.Module:
@@ -61,14 +74,14 @@ def _operation(operation: int, width: int, stride: int, *, search: bool) -> nn.M
             return nn.Identity()
         layers = [FactorisedReduction(width, width, affine=not search)]
     elif operation in (MAX_POOL, AVG_POOL):
-        layers = [nn.MaxPool2d(3, stride, 1) if operation == MAX_POOL else MeanPool(stride)]
+        layers = [ReusedMaxPool(3, stride, 1) if operation == MAX_POOL else ReusedMeanPool(stride)]
         layers += [nn.BatchNorm2d(width, affine=False)] if search else []
     else:
         size, dilation, repeats = layout.SEPARABLE[operation]
         for again in range(repeats):
             depthwise = Depthwise(width, size, 1 if again else stride, dilation)
             norm = nn.BatchNorm2d(width, affine=not search)
-            layers += [nn.ReLU(inplace=bool(again)), depthwise, pointwise(width, width), norm]
+            layers += [nn.ReLU(inplace=True) if again else ReusedReLU(), depthwise, pointwise(width, width), norm]
     return nn.Sequential(*layers, *([] if search else [DropPath()]))
 
 

@@ -129,3 +129,21 @@ def test_gradients_reach_bn_and_relu_in_the_layout_that_has_quick_kernels():
     with Spy():
         loss.backward()
     assert set(layouts) == {True}
+
+
+def test_in_training_the_edges_that_leave_a_state_share_its_relu_and_in_a_rankers_network_they_do_not():
+    path = DARTS.read(oracle.Networks["DARTS_V2"])
+    trained, images = Standalone(DARTS, Shape(2, 1), 0, architecture=path), torch.randn(2, 3, 8, 8)
+
+    def distinct_outputs(cell, run):
+        outputs = []
+        for edge in (each for state in cell.states for each in state):
+            for layer in [each for each in edge.modules() if isinstance(each, torch.nn.ReLU)][:1]:
+                layer.register_forward_hook(lambda layer, inputs, output: outputs.append(output))
+        run(images)
+        return len(outputs), len(set(outputs))
+
+    # Its normal cell has six convolutions, which read three states.
+    alone = trained.extract(path)
+    assert distinct_outputs(trained.network.cell0, lambda x: trained(x, path)) == (6, 3)
+    assert distinct_outputs(alone.cell0, alone) == (6, 6)
