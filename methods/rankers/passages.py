@@ -31,10 +31,10 @@ def watch_passages(
     networks: Networks, path: Path, images: int, rng: np.random.Generator, watch: Callable[[Passage], None]
 ) -> None:
     """`watch` is shown each block that is not the identity, in their order."""
-    network, like = networks.build(path).requires_grad_(False), networks.batch(1).images
+    network, like = networks.build(path), networks.batch(1).images
     generator = torch.Generator().manual_seed(int(rng.integers(2**62)))
     for weight in network.parameters():
-        if weight.dim() > 1:
+        if weight.requires_grad_(False).dim() > 1:
             weight.copy_(nn.init.kaiming_normal_(torch.empty(weight.shape, dtype=like.dtype), generator=generator))
 
     def enter(block: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

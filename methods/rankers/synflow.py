@@ -1,6 +1,9 @@
 """Synaptic flow."""
 
+import math
+
 import torch
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from methods.contract import Path
@@ -14,17 +17,25 @@ class SynFlow(Ranker):
     Settings = NetworkSettings
 
     def score(self, path: Path) -> float:
-        network = self.networks.build(path).double().eval()
-        for module in network.modules():
-            if isinstance(module, _BatchNorm):
-                module.forward = _unchanged  # type: ignore[method-assign, assignment]
-        weights = [weight for weight in network.parameters() if weight.dim() > 1]
-        for weight in network.parameters():
-            weight.detach().abs_()
-        flow = network(torch.ones_like(self.networks.batch(1).images, dtype=torch.float64)).sum()
-        slopes = torch.autograd.grad(flow, weights, materialize_grads=True)
-        return sum((weight.detach() * slope).abs().sum().item() for weight, slope in zip(weights, slopes, strict=True))
+        """Positive terms never cancel, so float32 lacks only range. A GPU would round it to TF32."""
+        ones = torch.ones_like(self.networks.batch(1).images)
+        if ones.is_cpu and 1e-30 < (flow := _flow(self.networks.build(path), ones)) < math.inf:
+            return flow
+        return _flow(self.networks.build(path).double(), ones.double())
 
 
-def _unchanged(x: torch.Tensor) -> torch.Tensor:
+def _flow(network: nn.Module, ones: Tensor) -> float:
+    for module in network.eval().modules():
+        if isinstance(module, _BatchNorm):
+            module.forward = _unchanged  # type: ignore[method-assign, assignment]
+    weights = []
+    for weight in network.parameters():
+        weight.detach().abs_()
+        if weight.dim() > 1:
+            weights.append(weight)
+    slopes = torch.autograd.grad(network(ones).sum(), weights, materialize_grads=True)
+    return sum((weight.detach() * slope).abs_().sum().item() for weight, slope in zip(weights, slopes, strict=True))
+
+
+def _unchanged(x: Tensor) -> Tensor:
     return x

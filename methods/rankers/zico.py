@@ -31,7 +31,7 @@ class ZiCo(Ranker):
 
         total = 0.0
         for layer in map(torch.stack, zip(*map(gradients, range(self.settings.batches)), strict=True)):
-            spread = (layer - layer.mean(0)).square().mean(0).sqrt()
-            if (ratios := (layer.abs().mean(0) / spread)[spread > 0]).numel():
-                total += ratios.double().sum().log().item()
+            spread = (layer - layer.mean(0)).square_().mean(0).sqrt_()
+            if spread.any():
+                total += (layer.abs_().mean(0) / spread).where(spread > 0, 0).double().sum().log().item()
         return total

@@ -132,3 +132,12 @@ def test_rankers_combine_by_scipys_ranks_and_others_are_placed_among_them(rows):
     together = log_ranks(among, among)
     assert together == pytest.approx(np.log(rankdata(among, axis=0) / len(among)).sum(1))
     assert (log_ranks(among + np.array([0.5, 0]), among) > together).all()
+
+
+@pytest.mark.parametrize("factor", [1e-20, 3, 1e20])
+def test_synflow_has_the_closed_form_on_a_chain_within_and_beyond_the_range_of_float32(factor):
+    networks, chain = Diagonal(), nn.Sequential(*(nn.Conv2d(1, 1, 1, bias=False) for _ in range(3)))
+    for layer in chain:
+        nn.init.constant_(layer.weight, -factor)
+    networks.build, networks.batch = lambda path: chain, lambda count: Batch(torch.zeros(1, 1, 2, 2), None, None)
+    assert ranker("synflow", networks).score(()) == pytest.approx(3 * 4 * factor**3, rel=1e-6, abs=0)

@@ -30,12 +30,15 @@ class Cell(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         nodes = {0: x}
+
+        def value(node: int) -> Tensor:
+            return nodes[node] if node in nodes else torch.zeros_like(x)
+
         for (source, target), operation in zip(EDGES, self.edges, strict=True):
-            if target not in nodes:
-                nodes[target] = operation(nodes[source])
-            elif not isinstance(operation, Zero):
-                nodes[target] = nodes[target] + operation(nodes[source])
-        return nodes[OUTPUT_NODE]
+            if not isinstance(operation, Zero):
+                term = operation(value(source))
+                nodes[target] = nodes[target] + term if target in nodes else term
+        return value(OUTPUT_NODE)
 
 
 class Reduction(nn.Module):
