@@ -99,14 +99,15 @@ class Planner:
         specs = (RunSpec(seed=seed, **common, **variant) for seed in experiment.seeds for variant in variants)
         return list({spec.id: spec for spec in map(self.continued, specs)}.values())
 
-    def bare_sampler(self, spec: RunSpec) -> RunSpec:
-        """The same run without its add-ons, so that the two are a pair even where the method has overrides."""
-        sampler, *add_ons = map(load_part, spec.locators)
-        if not add_ons or sampler.is_ranker:
+    def baseline(self, spec: RunSpec) -> RunSpec:
+        """The same run without its add-ons, or else without its rankers. It keeps the method's overrides."""
+        sampler, *others = map(load_part, spec.locators)
+        if not others or sampler.is_ranker:
             return spec
-        dropped = {add_on.section for add_on in add_ons}
+        kept = [] if others[0].is_ranker else [part for part in others if part.is_ranker]
+        dropped = {part.section for part in others if part not in kept}
         config = {section: values for section, values in spec.config.items() if section not in dropped}
-        return self.continued(replace(spec, **self._code(spec.kind, [sampler], config), tuning_trials=0))
+        return self.continued(replace(spec, **self._code(spec.kind, [sampler, *kept], config), tuning_trials=0))
 
     def varied(self, spec: RunSpec, config: Sections, seed: int) -> RunSpec:
         """With other values of the same settings. No plug-in is run, so any thread may ask for it."""
@@ -207,6 +208,7 @@ class Planner:
             "config": config,
             "defaults": later_defaults(config, parts),
             "locators": [part.locator for part in parts],
+            "rankers": [part.name for part in parts if part.is_ranker],
             "sources": sources_of(stage.space, parts),
             "fingerprints": found,
             # The first release scored such a method without its changes.

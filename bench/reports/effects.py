@@ -118,8 +118,8 @@ def _ablation(runs: list[Run], varied: Sequence[str], defaults: Mapping[str, Any
         centre = {key: _default(key, method_rows, defaults) for key in varied if key in method_rows[0].settings}
         # The default comes first, and the others follow in the order in which their keys were named.
         method_rows.sort(key=partial(_place, centre=centre))
-        sampler = method_rows[0].sampler
-        bare = Candidates([] if method == sampler else by_method.get(sampler, []))
+        plainer = method_rows[0].plainer_method(by_method)
+        bare = Candidates([] if method == plainer else by_method.get(plainer, []))
         central = Candidates([row for row in method_rows if not _departures(row, centre)])
         for row in method_rows:
             if partner := bare.best(row, among=bare.disagreements(row) == 0):

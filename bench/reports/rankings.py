@@ -137,7 +137,8 @@ def _baselines(rows: list[Row], baseline: str | None) -> dict[Row, Row]:
     pools = {name: Candidates(found) for name, found in by_name.items() if found}
     against = {}
     for row in rows:
-        name = baseline or (DEFAULT_BASELINE if row.method == row.sampler or row.trains_nothing else row.sampler)
+        is_alone = row.method == row.sampler or row.trains_nothing
+        name = baseline or (DEFAULT_BASELINE if is_alone else row.plainer_method(pools))
         if (pool := pools.get(name)) is None:
             continue
         # A tuned baseline is judged against itself before the tuning.

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -60,6 +60,11 @@ class Row:
     @property
     def sampler(self) -> str:
         return self.method.partition("+")[0]
+
+    def plainer_method(self, among: Container[str]) -> str:
+        """Its sampler, with its rankers if that is another method of these: their gain is not its add-ons'."""
+        ranked = "+".join([self.sampler, *self.runs[0].rankers])
+        return ranked if ranked != self.method and ranked in among else self.sampler
 
     @property
     def trains_nothing(self) -> bool:

@@ -65,6 +65,7 @@ class Record(BaseModel):
     kind: Kind
     experiment: str = ""
     method: str
+    rankers: list[str] = []
     seed: int
     config: Sections
     defaults: dict[str, Any] = IMPLIED

@@ -29,6 +29,8 @@ class RunSpec:
     """Those of the settings in `config` that an earlier run may lack."""
     locators: list[str] = field(default_factory=list)
     """Where each part of the method is loaded from."""
+    rankers: list[str] = field(default_factory=list)
+    """The parts of `method` that are rankers."""
     sources: dict[str, str] = field(default_factory=dict)
     """The digest of each plug-in's source, and of a user's space."""
     fingerprints: dict[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Run the variants of an experiment on the same seeds, beside their bare samplers."""
+"""Run the variants of an experiment on the same seeds, beside their baselines."""
 
 import logging
 from collections import defaultdict
@@ -67,7 +67,7 @@ def plan_ablation(planner: Planner, experiment: Experiment, variants: Variants) 
     unvaried = planner.plan(experiment, MEASURES[variants.measure])
     _require_read(experiment, variants, unvaried)
     planned = _plan_valid(planner, experiment, variants)
-    unique = {each.id: each for spec in planned for each in (planner.bare_sampler(spec), spec)}
+    unique = {each.id: each for spec in planned for each in (planner.baseline(spec), spec)}
     specs = sorted(unique.values(), key=lambda spec: experiment.seeds.index(spec.seed))
 
     own = [flatten(spec.config) for spec in unvaried]

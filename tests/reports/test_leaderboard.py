@@ -54,6 +54,16 @@ def test_runs_that_differ_in_protocol_or_truth_never_share_a_ranking(tmp_path, c
     assert not frame["winner"].any()
 
 
+def test_an_add_on_is_not_credited_with_the_gain_of_a_ranker(tmp_path):
+    ranked = [result(method, 0, rankers=["gates"]) for method in ("gdas+gates", "gdas+ogl+gates", "darts+ogl+gates")]
+    frame = board(tmp_path, [result("gdas", 0), result("darts", 0), *ranked])
+    assert frame["baseline"].dropna().to_dict() == {
+        "gdas+gates": "gdas",
+        "gdas+ogl+gates": "gdas+gates",
+        "darts+ogl+gates": "darts",
+    }
+
+
 def test_labels_show_what_sets_a_row_apart_and_baselines_are_the_nearest_bare_sampler(tmp_path):
     short = {"train.epochs": 5}
     frame = board(

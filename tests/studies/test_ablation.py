@@ -66,6 +66,13 @@ def test_the_baseline_is_the_very_run_that_oglbench_run_would_do(planned, table)
     assert planned({"ogl.rank": [1]}).specs[0] == plan("randomnas", {"data.table": str(table)})[0]
 
 
+def test_the_baseline_of_an_add_on_keeps_the_rankers(planned):
+    specs = planned({"loss.weight": [2]}, methods="randomnas+ogl+loss+params").specs
+    assert values(specs, "loss.weight") == [("randomnas+loss+params", 2), ("randomnas+ogl+loss+params", 2)]
+    assert [spec.rankers for spec in specs] == [["loss", "params"]] * 2
+    assert planned({"loss.weight": [2]}, methods="randomnas+loss+params").specs[0].method == "randomnas"
+
+
 def test_the_baseline_shares_the_overrides_of_its_method(planned):
     specs = planned({"ogl.rank": [1]}, overrides={"randomnas+ogl": {"train.lr": 0.03, "tuning_trials": 9}}).specs
     assert values(specs, "train.lr") == [("randomnas", 0.03), ("randomnas+ogl", 0.03)]
