@@ -34,7 +34,8 @@ def watch_passages(
     network, like = networks.build(path), networks.batch(1).images
     generator = torch.Generator().manual_seed(int(rng.integers(2**62)))
     for weight in network.parameters():
-        if weight.requires_grad_(False).dim() > 1:
+        weight.requires_grad_(False)
+        if weight.dim() > 1:
             weight.copy_(nn.init.kaiming_normal_(torch.empty(weight.shape, dtype=like.dtype), generator=generator))
 
     def enter(block: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
