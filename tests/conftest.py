@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -5,17 +6,25 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from bench.processes import ALLOCATOR
+
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 # No test may download: a closed port on this machine answers for every real address.
 os.environ["https_proxy"] = "http://127.0.0.1:9"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# For the parallel workers, which start later and do runs themselves.
+os.environ.setdefault("GLIBC_TUNABLES", ALLOCATOR)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 REAL_DATA = os.environ.get("OGLBENCH_DATA")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection searches all the imported libraries.
 
 
 def pytest_runtest_setup(item):

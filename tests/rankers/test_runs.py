@@ -39,17 +39,22 @@ def with_table(workplace):
     return {"data.table": "table.json"}, {NB201.format(cell): seeds[0][1] for cell, seeds in rows.items()}
 
 
+@pytest.fixture
+def short_climb(monkeypatch):
+    """For tests that are not about the pick, which would take most of their time."""
+    monkeypatch.setattr("methods.selection._MOST_NEIGHBOURS", 1)
+
+
 @pytest.mark.parametrize("name", FREE)
 @pytest.mark.miniatures
-def test_each_runs_in_another_space_and_trains_nothing(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("methods.selection._MOST_NEIGHBOURS", 1)
+def test_each_runs_in_another_space_and_trains_nothing(tmp_path, short_climb, name):
     result, folder = tiny.run(tmp_path, name, small(name) | {"space.name": "macro"})
     assert (result["status"], result["metrics"]["train_seconds"]) == ("finished", 0), result["error"]
     assert pd.read_csv(folder / "scores.csv").score.nunique() > 4
     assert f"`{name}`" in PAGE
 
 
-def test_several_combine_by_weighted_log_ranks_and_what_is_not_finite_is_last(tmp_path, with_table):
+def test_several_combine_by_weighted_log_ranks_and_what_is_not_finite_is_last(tmp_path, with_table, short_climb):
     Path("cells.txt").write_text("\n".join(["|none~0|+|none~0|none~1|+|none~0|none~1|none~2|", *with_table[1]]))
     changes = small("jacov", "params") | {"evaluation.architectures": "cells.txt"}
     changes |= {"loss.weight": 0.25, "jacov.weight": 2}
@@ -59,7 +64,7 @@ def test_several_combine_by_weighted_log_ranks_and_what_is_not_finite_is_last(tm
     assert list(scores.score) == pytest.approx(list(expected))
 
 
-def test_draws_average_over_the_seeds_own_networks_and_further_ones(tmp_path, with_table):
+def test_draws_average_over_the_seeds_own_networks_and_further_ones(tmp_path, with_table, short_climb):
     Path("cells.txt").write_text("\n".join(with_table[1]))
     changes = small("naswot") | {"evaluation.architectures": "cells.txt"}
 
