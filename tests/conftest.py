@@ -1,4 +1,3 @@
-import gc
 import os
 import sys
 from pathlib import Path
@@ -21,10 +20,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 REAL_DATA = os.environ.get("OGLBENCH_DATA")
-
-
-def pytest_collection_finish():
-    gc.freeze()  # Otherwise every full collection searches all the imported libraries.
 
 
 def pytest_runtest_setup(item):
